@@ -1,0 +1,37 @@
+# Everything that scripts/run installs. Editing this file updates the environment on its next use.
+name: petsc-riesz
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - setuptools>=77
+  - petsc 3.25.* real*
+  - petsc4py
+  - mpi4py
+  - mpich
+  - numpy
+  - scipy
+  - numba
+  - pyfftw
+  - threadpoolctl
+  - msgspec
+  - psutil
+  - matplotlib-base
+  - pillow
+  - tqdm
+  - scikit-learn
+  # The tests, the checks and the examples.
+  - slepc4py
+  - gcc
+  - gfortran
+  - pytest
+  - pytest-timeout
+  - hypothesis
+  - ruff
+  - mypy
+  - pip:
+      - import-linter
+      # Readers that share no code with our writers; conda-forge's h5py holds PETSc back.
+      - h5py
+      - vtk
