@@ -1,0 +1,1 @@
+"""The Jacobi weight: bounds from the symbol, and the Gaussian process that predicts it."""

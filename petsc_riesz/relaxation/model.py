@@ -1,0 +1,84 @@
+"""The Gaussian process that predicts ω, and the JSON file that stores it.
+
+The file holds the training data and the kernel's settings. That is the whole model, so predicting
+needs NumPy alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ..errors import InputError
+from ..numerics.grid import Array
+
+SHIPPED = Path(__file__).with_name("omega.json")
+MOST_POINTS = 5000  # loading takes the cube of this
+
+Feature = Literal["low", "high", "order", "load", "halved", "n"]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Regressor(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    """ω = prior + a process with the kernel amplitude² exp(-|Δ features / length_scales|² / 2)."""
+
+    features: list[Feature]
+    prior: Literal["symbol"] | Positive  # the symbol-based ω, or a constant
+    amplitude: Positive
+    length_scales: list[Positive]
+    noise: Positive
+    inputs: Annotated[list[list[float]], msgspec.Meta(min_length=1, max_length=MOST_POINTS)]
+    offsets: list[float]  # the best ω less the prior, for each input
+
+    def __post_init__(self) -> None:
+        widths = {len(self.length_scales), *map(len, self.inputs)}
+        if widths != {len(self.features)} or len(self.offsets) != len(self.inputs):
+            raise ValueError("the features, length scales, inputs and offsets do not match in number")
+
+    @cached_property
+    def _scaled(self) -> Array:
+        return np.divide(self.inputs, self.length_scales)
+
+    def _covariance(self, scaled: Array) -> Array:
+        squares = (scaled**2).sum(1)[:, None] + (self._scaled**2).sum(1) - 2 * scaled @ self._scaled.T
+        return self.amplitude**2 * np.exp(-squares / 2)
+
+    @cached_property
+    def _whitening(self) -> tuple[Array, Array]:
+        lower = np.linalg.cholesky(self._covariance(self._scaled) + self.noise**2 * np.eye(len(self.inputs)))
+        return np.asfortranarray(lower), solve_triangular(lower, self.offsets, lower=True)
+
+    def predict(self, points: Array) -> tuple[Array, Array]:
+        """The mean offset from the prior, and its standard deviation, for each row of features."""
+        lower, offsets = self._whitening
+        covariance = self._covariance(points / self.length_scales).T
+        weights = solve_triangular(lower, covariance, lower=True, check_finite=False)
+        return offsets @ weights, np.sqrt(np.maximum(self.amplitude**2 - (weights**2).sum(0), 0))
+
+
+class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    format: Literal[1]
+    settings: dict[str, Any]  # how the training problems were drawn
+    regressors: dict[str, Regressor]  # by the kind of level: banded or galerkin
+
+
+def load(path: Path) -> Mapping[str, Regressor]:
+    try:
+        return _decoded(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not a model of omega that can be read: {error}") from None
+
+
+@lru_cache(maxsize=4)
+def _decoded(text: str) -> Mapping[str, Regressor]:
+    return msgspec.json.decode(text, type=Model).regressors
+
+
+def save(model: Model, path: Path) -> None:
+    path.write_bytes(msgspec.json.encode(model) + b"\n")

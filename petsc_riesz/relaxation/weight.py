@@ -1,0 +1,54 @@
+"""Choosing the Jacobi weights of a cycle."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..numerics.grid import Array
+from .model import Regressor
+from .spectrum import Spectrum
+
+SAFETY = 1.9  # Jacobi converges for ω below 2 / λmax, and our bounds of λmax hold to within 1%
+_FAR = 0.7  # a prediction that keeps this share of the prior's uncertainty is far from the data
+
+
+@dataclass(frozen=True)
+class Weight:
+    omega: float
+    source: str  # "given", "gpr" or "symbol"
+    uncertainty: float | None = None  # one standard deviation of the prediction
+    capped: bool = False
+
+    @classmethod
+    def safe(cls, omega: float, spectrum: Spectrum, source: str, uncertainty: float | None = None) -> Weight:
+        cap = SAFETY / spectrum.high
+        return cls(min(omega, cap), source, uncertainty, omega > cap)
+
+    def sweeps(self, high: float, count: int) -> Array:
+        """Weights for several sweeps: the Chebyshev points of the interval about 1 / ω up to `high`."""
+        centre = 1 / self.omega
+        radius = 0 if self.source == "given" else min(max(high - centre, 0), centre)
+        return np.array([1 / (centre + radius * math.cos(math.pi * (k + 0.5) / count)) for k in range(count)])
+
+    def __str__(self) -> str:
+        spread = "" if self.uncertainty is None else f" +- {self.uncertainty:.4f}"
+        return f"{self.omega:.4f}{spread} ({self.source}{', capped' * self.capped})"
+
+
+def choose(request: float | Regressor | None, spectra: Sequence[Spectrum]) -> list[Weight]:
+    """A weight for each level: the given number, the regressor's prediction, or else the symbol's."""
+    if isinstance(request, float):
+        return [Weight(request, "given")] * len(spectra)
+    weights = [Weight.safe(spectrum.omega, spectrum, "symbol") for spectrum in spectra]
+    if request is None:
+        return weights
+    points = np.array([[getattr(spectrum, name) for name in request.features] for spectrum in spectra])
+    for level, (spectrum, offset, spread) in enumerate(zip(spectra, *request.predict(points))):
+        omega = float(offset + (spectrum.omega if request.prior == "symbol" else request.prior))
+        if omega > 0 and (request.prior != "symbol" or spread < _FAR * request.amplitude):
+            weights[level] = Weight.safe(omega, spectrum, "gpr", float(spread))
+    return weights
