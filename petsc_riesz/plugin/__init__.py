@@ -1,0 +1,1 @@
+"""What PETSc sees: the Mat, the preconditioners, their options and the default solver."""

@@ -1,0 +1,1 @@
+"""MultigridPC: a PCMG on matrix-free levels, banded or Galerkin."""

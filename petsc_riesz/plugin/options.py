@@ -1,0 +1,180 @@
+"""The one table of -riesz_* options. It gives -help, --help and the reference page."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from petsc4py import PETSc
+
+from ..errors import InputError, suggestion
+from ..numerics.schemes import SCHEMES
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A type of value. `parse` raises ValueError on text that breaks the `rule`."""
+
+    placeholder: str
+    rule: str
+    parse: Callable[[str], Any]
+
+
+def _require(value: Any, valid: bool) -> Any:
+    if not valid:
+        raise ValueError(value)
+    return value
+
+
+def choice(*words: str) -> Kind:
+    return Kind("|".join(words), f"one of {', '.join(words)}", lambda text: _require(text, text in words))
+
+
+def _flag(text: str) -> bool:
+    true, false = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
+    return _require(text.lower() in true, text.lower() in true + false)
+
+
+def _positive(text: str) -> float:
+    return _require(float(text), 0 < float(text) < math.inf)
+
+
+FLAG = Kind("", "true, false or no value", _flag)
+COUNT = Kind("N", "a whole number, at least 1", lambda text: _require(int(text), int(text) >= 1))
+POSITIVE = Kind("X", "a positive number", _positive)
+INTEGERS = Kind("N,...", "whole numbers joined by commas", lambda text: tuple(map(int, text.split(","))))
+REALS = Kind("X,...", "numbers joined by commas", lambda text: tuple(map(float, text.split(","))))
+FILE = Kind("FILE", "a file name", lambda text: _require(text, bool(text)))
+FILES = Kind("FILE,...", "file names joined by commas", lambda text: tuple(map(FILE.parse, text.split(","))))
+OMEGA = Kind(
+    "gpr|symbol|X",
+    "gpr, symbol or a positive number",
+    lambda text: text if text in ("gpr", "symbol") else _positive(text),
+)
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str  # what follows -riesz_
+    kind: Kind
+    help: str
+
+    @property
+    def usage(self) -> str:
+        return f"-riesz_{self.name} {self.kind.placeholder}".strip()
+
+
+TABLE: dict[str, tuple[Option, ...]] = {
+    "Operator": (
+        Option("n", INTEGERS, "Interior points per axis; one value serves every axis"),
+        Option("orders", REALS, "Order of the derivative per axis; one value serves every axis"),
+        Option("diffusivity", REALS, "K per axis (default 1)"),
+        Option("bounds", REALS, "Low and high end of each axis in turn (default: the unit box)"),
+        Option("scheme", choice(*SCHEMES), "Difference scheme (default centered)"),
+    ),
+    "Multigrid": (
+        Option("levels", choice("banded", "galerkin"), "Level operators (default banded)"),
+        Option("coarsening", choice("semi", "full"), "Halve the strong axes, or all (default semi)"),
+        Option("omega", OMEGA, "Jacobi weight; a number is used as given (default gpr)"),
+        Option("omega_model", FILE, "A model that you trained, in place of the shipped one"),
+        Option(
+            "paper",
+            FLAG,
+            "The paper's method: grunwald, Galerkin levels, full coarsening, stationary V(1,1), "
+            "zero guess, residual below 1e-7 in the maximum norm",
+        ),
+    ),
+    "Command": (
+        Option("steps", COUNT, "Number of time steps"),
+        Option("output", FILES, "Fields: the time series (.h5, .pvd) or the last state (.npy, .vti)"),
+        Option("plot", FILES, "Pictures: the last state (.png, .pdf, .svg) or an animation (.gif)"),
+        Option("every", COUNT, "Steps between the frames of a time series (default: about 100 frames)"),
+        Option("checkpoint", FILE, "Save the run here, and resume from here if the file exists"),
+        Option("checkpoint_seconds", POSITIVE, "Wall-clock time between checkpoints (default 600)"),
+        Option("report", FILE, "Write the iteration counts, errors and times as JSON"),
+        Option("refine", choice("space", "time", "both"), "What `convergence` refines (default both)"),
+        Option("refinements", COUNT, "How many times `convergence` halves the spacing (default 3)"),
+    ),
+}
+OPTIONS = {option.name: option for group in TABLE.values() for option in group}
+_helped: set[str] = set()
+
+
+def read(prefix: str | None = None) -> dict[str, Any]:
+    """The -<prefix>riesz_* options that are set, by name. Refuses unknown names and bad values."""
+    stem = f"{prefix or ''}riesz_".lower()
+    values = {}
+    for key, text in given(stem).items():
+        if key not in OPTIONS:
+            hint = suggestion(key, OPTIONS).replace("mean ", f"mean -{stem}")
+            raise InputError(f"unknown option -{stem}{key}: {hint}")
+        kind = OPTIONS[key].kind
+        try:
+            values[key] = kind.parse(text)
+        except ValueError:
+            raise InputError(f"option -{stem}{key} is {text!r}: it takes {kind.rule}") from None
+        PETSc.Options().hasName(stem + key)  # which marks it as used, for -options_left
+    return values
+
+
+def given(stem: str) -> dict[str, str]:
+    """The options whose names start with `stem`, by the rest of the name. PETSc ignores case."""
+    options = PETSc.Options().getAll()
+    return {
+        name[len(stem) :].lower(): text or ""
+        for name, text in options.items()
+        if name.lower().startswith(stem.lower())
+    }
+
+
+def help_text(*groups: str) -> str:
+    """These groups of the table, or all of it, for a terminal."""
+    return "\n".join(
+        f"{group} options of petsc_riesz:\n" + "\n".join(f"  {o.usage}: {o.help}" for o in TABLE[group])
+        for group in groups or TABLE
+    )
+
+
+def print_help(owner: PETSc.Object, group: str) -> None:
+    """Under -help, list a group once, as PETSc's own objects do when they read their options."""
+    if group not in _helped and PETSc.Options().hasName("help"):
+        _helped.add(group)
+        prefix = owner.getOptionsPrefix() or ""
+        PETSc.Sys.Print(help_text(group).replace("-riesz_", f"-{prefix}riesz_"), comm=owner.comm)
+
+
+@contextmanager
+def overridden(prefix: str | None, values: Mapping[str, str | None]) -> Iterator[None]:
+    """Set options, or with None hide them, for the length of a block, and leave the database as found."""
+    database = PETSc.Options(prefix)
+    before = {name: database.getString(name) for name in values if database.hasName(name)}
+    for name, value in values.items():
+        database.delValue(name) if value is None else database.setValue(name, value)
+    try:
+        yield
+    finally:
+        for name in values:
+            if name in before:
+                database.setValue(name, before[name])
+                database.hasName(name)
+            else:
+                database.delValue(name)
+
+
+def for_multigrid(prefix: str | None) -> dict[str, str]:
+    """The options that are set and that speak of the cycle, by their names without the prefix."""
+    stems = ("pc_mg_", "mg_", *(f"riesz_{option.name}" for option in TABLE["Multigrid"]))
+    return {
+        name: text
+        for name, text in given(prefix or "").items()
+        if name.startswith(stems) or (name, text) == ("ksp_type", "richardson")
+    }
+
+
+def restored(prefix: str | None, earlier: Mapping[str, str]) -> AbstractContextManager[None]:
+    """Bring back, for a block, options that were set when an object read them and have changed since."""
+    now = given(prefix or "") if earlier else {}
+    return overridden(prefix, {name: text for name, text in earlier.items() if now.get(name) != text})
