@@ -1,0 +1,1 @@
+"""Problems as users state them: formulas, fields, files and the gallery."""

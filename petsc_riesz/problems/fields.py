@@ -1,0 +1,114 @@
+"""A field as the user gave it, sampled on one block of the grid."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..errors import InputError, suggestion
+from ..numerics.grid import AXIS_NAMES, Array, Box, Grid
+from .formula import Term, parse
+from .labels import labelled
+
+# A number, a formula, a .npy file, an array indexed [x, y, z], or a function.
+Field = float | str | Path | ArrayLike | Callable[..., ArrayLike]
+
+
+class Sampler:
+    """Gives arrays that broadcast against the block, which is indexed [z, y, x]. Nothing communicates."""
+
+    def __init__(
+        self,
+        label: str,
+        field: Field,
+        grid: Grid,
+        box: Box,
+        constants: Mapping[str, float],
+        unknowns: Collection[str] = (),
+        outside: NDArray[np.bool_] | None = None,
+    ) -> None:
+        """The field may use the coordinates, the `constants` and the `unknowns`; it is 0 `outside`."""
+        self.label, self._outside = label, outside
+        self._shape = tuple(map(len, box[::-1]))
+        self._coordinates = dict(zip(AXIS_NAMES, grid.coordinates(box)))
+        self._known = {**self._coordinates, **{name: np.float64(v) for name, v in constants.items()}}
+        with labelled(label), np.errstate(all="ignore"):
+            term = _as_term(field, [*self._known, *unknowns], grid, box)
+            self.timed = "t" in unknowns and "t" in term.variables
+            self._term = term.given(self._known) if all(self._shape) else Term.constant(np.zeros(self._shape))
+
+    def __call__(self, t: float = 0.0, u: Array | None = None) -> Array:
+        """The values, which may be infinite or NaN."""
+        with np.errstate(all="ignore"):
+            values = np.asarray(self._term({"t": np.float64(t), "u": u, **self._known}))
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"{self.label}: its values have type {values.dtype}, but must be real numbers")
+        if values.ndim and (
+            values.ndim != len(self._shape) or any(n not in (1, m) for n, m in zip(values.shape, self._shape))
+        ):
+            raise InputError(
+                f"{self.label}: the function returned shape {values.shape}, "
+                f"but its arguments broadcast to {self._shape}"
+            )
+        values = values.astype(float, copy=False)
+        return values if self._outside is None else np.where(self._outside, 0.0, values)
+
+    def finite(self, t: float = 0.0, u: Array | None = None) -> Array:
+        values = self(t, u)
+        self.require(np.isfinite(values), "it must be finite", values, t)
+        return values
+
+    def require(self, valid: NDArray[np.bool_], rule: str, values: Array, t: float) -> None:
+        """Refuse the first point inside the domain that is not valid."""
+        valid = valid if self._outside is None else valid | self._outside
+        if valid.all():
+            return
+        point = np.unravel_index(np.argmin(np.broadcast_to(valid, self._shape)), self._shape)
+        found: dict[str, Any] = {"value": values, **self._coordinates, **({"t": t} if self.timed else {})}
+        value, *place = (f"{k} = {np.broadcast_to(v, self._shape)[point]:g}" for k, v in found.items())
+        raise InputError(f"{self.label}: {value.replace('nan', 'NaN')} at {', '.join(place)}: {rule}")
+
+
+def _as_term(field: Field, names: list[str], grid: Grid, box: Box) -> Term:
+    if isinstance(field, str):
+        return parse(field, names)
+    if callable(field):
+        used = _parameters(field, names)
+        # A copy, because a function may fill the same array at each call.
+        return Term(lambda values: np.array(field(*map(values.get, used))), variables=frozenset(used))
+    array = _open(field) if isinstance(field, Path) else np.asarray(field)
+    if array.shape not in ((), grid.shape):
+        raise InputError(
+            f"the array has shape {array.shape}, but the grid has shape {grid.shape}, indexed [x, y, z]"
+        )
+    block = array[tuple(slice(part.start, part.stop) for part in box)] if array.ndim else array
+    return Term.constant(np.array(block.T, order="C"))
+
+
+def _parameters(function: Callable[..., Any], names: list[str]) -> list[str]:
+    """The variables that a function asks for, by the names of its parameters."""
+    used = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        if name in names and positional:
+            used.append(name)
+        elif parameter.default is parameter.empty:
+            raise InputError(f"the function takes {parameter}: {suggestion(name, names)}")
+        else:
+            break
+    return used
+
+
+def _open(path: Path) -> NDArray:
+    """Mapped, so that only the block is read."""
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:  # NumPy passes on whatever a damaged header makes its parser raise
+        raise InputError(f"{path} is not an array of numbers as numpy.save writes it: {error}") from None
