@@ -1,0 +1,1 @@
+"""From a Problem to its Result, through TS, SNES and KSP."""

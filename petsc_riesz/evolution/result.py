@@ -1,0 +1,59 @@
+"""What a solve returns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from ..numerics.grid import Array, Grid
+from ..parallel.slabs import Slabs
+from ..problems.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The solution at one time. It holds no PETSc object, and only this rank's part of u."""
+
+    problem: Problem = field(repr=False)  # with the options applied
+    grid: Grid
+    time: float | None  # None if the problem is steady
+    steps: int
+    iterations: list[int] = field(repr=False)  # of each linear solve
+    error_max: float | None  # against the exact solution
+    error_l2: float | None
+    solver: dict[str, Any]  # method, omega for each level, omega_source
+    seconds: float
+    slabs: Slabs = field(repr=False)
+    local: Array = field(repr=False)  # this rank's slab of u, indexed [x, y, z]
+
+    @property
+    def coordinates(self) -> tuple[Array, ...]:
+        """The points of each axis, x first."""
+        return self.grid.axes()
+
+    @property
+    def local_coordinates(self) -> tuple[Array, ...]:
+        """The points of each axis that `local` covers."""
+        return self.grid.axes(self.slabs.box)
+
+    def array(self, root: int | None = None) -> Array:
+        """Collective. The whole of u, indexed [x, y, z]: on every rank, or on `root` and empty elsewhere."""
+        comm, mine = self.slabs.comm, np.ascontiguousarray(self.local.T)
+        counts = (np.diff(self.slabs.edges) * self.slabs.plane_size).tolist()
+        whole = np.empty(self.grid.shape[::-1] if root in (None, comm.rank) else 0)
+        if root is None:
+            comm.Allgatherv(mine, (whole, counts))
+        else:
+            comm.Gatherv(mine, (whole, counts) if comm.rank == root else None, root)
+        return whole.T
+
+
+def norms(values: Array, grid: Grid, comm: MPI.Comm) -> tuple[float, float]:
+    """Collective. The maximum norm and the L2 norm of a field, from each rank's slab."""
+    largest = comm.allreduce(float(np.abs(values).max(initial=0)), MPI.MAX)
+    squares = comm.allreduce(float(np.square(values / (largest or 1)).sum()))
+    return largest, largest * math.sqrt(squares * math.prod(grid.spacing))
