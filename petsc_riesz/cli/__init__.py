@@ -1,0 +1,1 @@
+"""The petsc-riesz command, with a file for each subcommand."""

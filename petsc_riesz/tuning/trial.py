@@ -1,0 +1,71 @@
+"""How fast one system converges, as a smooth function of ω."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+from scipy.optimize import minimize_scalar
+
+from ..plugin import options
+from ..plugin.configure import configure
+from ..relaxation.spectrum import Spectrum
+from ..relaxation.weight import SAFETY, Weight
+
+# Each regressor is trained for the way in which its levels are used.
+USES = {
+    "galerkin": {"riesz_levels": "galerkin", "riesz_coarsening": "full", "ksp_type": "richardson"},
+    "banded": {"riesz_levels": "banded", "ksp_type": "cg"},
+}
+_PREFIX = "omega_trial_"
+_RTOL = 1e-7
+_PATIENCE = 30  # iterations, after which the rate is extrapolated
+
+
+class Trial:
+    """A context manager that owns the solver, and destroys the system with it."""
+
+    def __init__(self, mat: PETSc.Mat, b: PETSc.Vec, kind: str, **more: str) -> None:
+        self._mat, self._b, self._x = mat, b, b.duplicate()
+        self._ksp = ksp = PETSc.KSP().create(mat.comm)
+        ksp.setOptionsPrefix(_PREFIX)
+        ksp.setOperators(mat)
+        ksp.setTolerances(rtol=_RTOL)
+        with options.overridden(_PREFIX, {**USES[kind], "riesz_omega": "symbol", **more}):
+            configure(ksp)
+            ksp.setUp()
+        ksp.setConvergenceHistory(reset=True)
+        self._cycle = ksp.getPC().getPythonContext().method
+        self.spectra: list[Spectrum] = [level.spectrum for level in self._cycle.levels]
+
+    def __enter__(self) -> Trial:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        for owned in (self._ksp, self._x, self._b, self._mat):
+            owned.destroy()
+
+    def count(self, weights: Sequence[Weight], most: int = 10000) -> float:
+        """The iterations with these weights, or infinity."""
+        self._cycle.set_weights(weights)
+        self._ksp.setTolerances(max_it=most)
+        self._ksp.solve(self._b, self._x)
+        return self._ksp.getIterationNumber() if self._ksp.is_converged else math.inf
+
+    def cost(self, factor: float) -> float:
+        """The count, with fractions, for this factor on every level's symbol-based ω.
+
+        Whole counts tie over a wide range of ω, and would make poor targets.
+        """
+        self.count([Weight.safe(factor * s.omega, s, "gpr") for s in self.spectra], _PATIENCE)
+        logs = np.log(self._ksp.getConvergenceHistory())
+        rate = max((logs[-3:][0] - logs[-1]) / (len(logs[-3:]) - 1), 1e-6)
+        return len(logs) - 1 + (logs[-1] - logs[0] - math.log(_RTOL)) / rate
+
+    def best_factor(self) -> float:
+        highest = max(SAFETY / (spectrum.high * spectrum.omega) for spectrum in self.spectra)
+        bounds = 0.75, min(highest, 1.3)
+        return float(minimize_scalar(self.cost, bounds=bounds, options={"xatol": 0.003}).x)
