@@ -1,0 +1,1 @@
+"""The parts of scripts/benchmark. Each section yields the rows of a table, headings first."""
