@@ -1,0 +1,160 @@
+"""The command, run as users run it."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import termios
+import time
+
+import h5py
+import numpy as np
+import psutil
+import pytest
+from launch import ENVIRONMENT, ROOT, mpiexec, run
+
+
+@pytest.fixture
+def command(tmp_path):
+    def launch(line, ranks=1, status=0):
+        done = run(ranks, "petsc-riesz", *line.split(), cwd=tmp_path)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return launch
+
+
+def test_summary_and_report_on_any_number_of_ranks(command, tmp_path):
+    (tmp_path / "options").write_text("-riesz_n 9\n-riesz_steps 4\n-riesz_report r.json\n")
+    reports = []
+    for ranks in (1, 3):
+        done = command("solve paper-5.1 -options_file options -riesz_n 64 -riesz_paper -riesz_omega 1", ranks)
+        headings = [line.split()[0] for line in done.stdout.splitlines()]
+        assert headings == ["problem", "steps", "solver", "iterations", "omega", "error", "time", "wrote"]
+        reports.append(json.loads((tmp_path / "r.json").read_text()))
+    assert reports[0]["converged"] and reports[0]["iterations"] == reports[1]["iterations"]
+    assert abs(reports[0]["iterations"][0] - 27) <= 1  # the paper's first table
+    assert (
+        reports[0]["error_max"] == pytest.approx(reports[1]["error_max"])
+        and len(reports[0]["iterations"]) == 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("solv paper-5.1", "did you mean solve?"),
+        ("solve", "usage: petsc-riesz solve PROBLEM"),
+        ("solve paper-51", "did you mean paper-5.1?"),
+        ("solve paper-5.1 -riesz_step 3", "did you mean -riesz_steps?"),
+        ("solve paper-5.1 -riesz_orders 1.4, 1.8", "stray word '1.8'"),
+        ("solve paper-5.1 -riesz_orders 0.8 -riesz_paper", "grunwald scheme needs 1 < order"),
+        ("solve paper-5.1 -riesz_n -3", "size -3 on axis x"),
+        ("solve paper-5.1 -ksp_type gc", "KSP type gc"),
+        ("solve paper-5.1 -riesz_orders 1", "source: value = "),
+        ("solve paper-5.1 -ts_type rk", "-ts_type is 'rk'"),
+        ("solve paper-3.1 -ts_type cn", "needs a positive capacity"),
+        ("solve paper-5.1 -options_file none", "cannot read the options file none"),
+        ("solve paper-5.1 -riesz_output no/u.h5", "cannot write no/u.h5"),
+        ("compare paper-5.1 -riesz_output u.h5", "does not take -riesz_output"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(line, message, command):
+    done = command(line, ranks=2, status=2)
+    assert message in done.stderr and len(done.stderr.splitlines()) == 1 and done.stdout == ""
+
+
+def test_a_failed_solve_gets_status_1(command, tmp_path):
+    done = command("solve paper-5.1 -ksp_max_it 1 -riesz_report r.json", ranks=2, status=1)
+    assert "-ksp_max_it" in done.stderr and len(done.stderr.splitlines()) == 1
+    assert json.loads((tmp_path / "r.json").read_text())["converged"] is False
+
+
+def test_help_and_unused_options(command):
+    ours = command("--help").stdout
+    assert "compare PROBLEM" in ours and "-riesz_checkpoint FILE" in ours and "-riesz_omega" in ours
+    both = command("solve paper-5.1 -riesz_n 8 -help").stdout
+    assert all(name in both for name in ("-riesz_output", "-riesz_omega", "-ksp_rtol", "-ts_type"))
+    assert "name:-ksp_rtoll" in command("solve exit-time -ksp_rtoll 1 -ksp_rtol 1e-6").stdout
+    assert "no unused options" in command("solve plume -riesz_n 8 -riesz_steps 2 -options_left").stdout
+
+
+def test_a_gallery_file_starts_a_convergence_study(command, tmp_path):
+    assert "Lévy flight" in command("gallery").stdout
+    command("gallery paper-3.1 mine.toml", ranks=2)
+    assert "File exists" in command("gallery plume mine.toml", status=2).stderr
+    assert "observed order: 2.0" in command("convergence mine.toml -riesz_report r.json", ranks=2).stdout
+    assert len(json.loads((tmp_path / "r.json").read_text())["levels"]) == 4
+
+
+def test_compare_races_every_method(command, tmp_path):
+    done = command("compare paper-5.1 -riesz_paper -riesz_steps 4 -riesz_report r.json", ranks=2)
+    entries = json.loads((tmp_path / "r.json").read_text())
+    assert len(entries) == 6 and all(name in done.stdout and not e["failure"] for name, e in entries.items())
+    assert entries["CG"]["iterations"] == pytest.approx(97, rel=0.04)  # the paper's first table
+    assert entries["V-cycle, GPR"]["iterations"] < entries["V-cycle, omega = 1"]["iterations"]
+    assert (tmp_path / "paper-5.1-compare.png").read_bytes().startswith(b"\x89PNG")
+
+
+LONG = "solve plume -riesz_n 47,31 -riesz_steps 150 -ts_type bdf -riesz_every 7"
+
+
+def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
+    command(f"{LONG} -riesz_output whole.h5")
+    line = f"{LONG} -riesz_output u.h5 -riesz_checkpoint run.chk"
+    for ranks, how, frame, more in [(2, signal.SIGTERM, 14, ""), (1, signal.SIGKILL, 70, "1e-9")]:
+        words = mpiexec(ranks, "petsc-riesz", *line.split(), "-riesz_checkpoint_seconds", more or "600")
+        process = subprocess.Popen(words, cwd=tmp_path, env=ENVIRONMENT, stdin=subprocess.DEVNULL)
+        while not (tmp_path / f"run.chk.frames/frame-{frame}.npy").exists() and process.poll() is None:
+            time.sleep(0.002)
+        for child in psutil.Process(process.pid).children(recursive=True):
+            if child.name() == "petsc-riesz":  # a batch system signals the ranks themselves
+                child.send_signal(how)
+        process.wait(60)
+        assert (tmp_path / "run.chk").exists() and not (tmp_path / "u.h5").exists()
+    assert "resumed" in command(line, ranks=3).stdout
+    with h5py.File(tmp_path / "whole.h5") as expected, h5py.File(tmp_path / "u.h5") as file:
+        np.testing.assert_allclose(file["t"], expected["t"])
+        np.testing.assert_allclose(file["u"], expected["u"], atol=1e-5)
+
+
+def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log():
+    code = (
+        "import petsc_riesz as r; r.solve(r.Problem(orders=2, end=1, steps=4), 5, observers=[r.Progress(0)])"
+    )
+    assert run(2, "python", "-c", code).stderr.splitlines()[1].startswith("step 2, t = 0.5 of 1")
+    reader, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    subprocess.run(["python", "-c", code], stderr=terminal, check=True, timeout=60)
+    assert b"25%|" in os.read(reader, 4096)
+    os.close(reader)
+    os.close(terminal)
+
+
+MEMORY = """
+import resource
+import petsc_riesz as riesz
+
+class Peaks(riesz.Observer):
+    def record(self, run):
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+for reaction, steps in [(None, 1000), ("-u^3", 400)]:
+    peaks = []
+    fields = {"capacity": "1 + x*t", "source": "sin(9*t)", "reaction": reaction}
+    riesz.solve(riesz.Problem(orders=1.5, end=1, steps=steps, **fields), (48, 40), observers=[Peaks()])
+    assert peaks[-1] - peaks[100] < 1024, peaks[::100]  # KiB; a leak of one slab a step gives 2300 or more
+"""
+
+
+def test_memory_stays_flat_over_1000_steps():
+    done = run(2, "python", "-m", "mpi4py", "-c", MEMORY, env={"MPIR_CVAR_ENABLE_HEAVY_YIELD": "0"})
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_python_example(ranks, tmp_path):
+    done = run(ranks, "python", ROOT / "examples" / "problem_from_python.py", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert 0.9 < float(done.stdout.split()[-1]) < 1 and (tmp_path / "colony.png").exists()
