@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from . import options
-from .multigrid.cycle import Cycle
+from .multigrid.cycle import Cycle, MultigridPC
 from .operator import Operator
-from .preconditioner import Method, RieszPC
+from .preconditioner import Method
 from .spectral import FastDiagonalization
 
 _ALWAYS, _LONGEST_AXIS = 200, 800
 _SPREAD = 1e-3  # of the shift, relative to the lowest eigenvalue: CG then needs two or three iterations
 
 
-class AutomaticPC(RieszPC):
+class AutomaticPC(MultigridPC):
     """Fast diagonalization for a nearly constant shift on a box with short axes; otherwise multigrid.
 
     It chooses again when the operator changes. Any multigrid option selects multigrid.

@@ -38,7 +38,10 @@ def configure(ksp: PETSc.KSP) -> None:
     multigrid = given.get("pc_type") == "mg"
     ksp.getPC().setType("python")
     ksp.getPC().setPythonContext(MultigridPC() if multigrid else AutomaticPC())
-    with options.overridden(prefix, {"pc_type": "python"} if multigrid else {}):
+    ours = {"pc_type": "python"} if multigrid else {}
+    if paper and "ksp_type" not in given:  # which spares the PC a second set-up
+        ours["ksp_type"] = "richardson"
+    with options.overridden(prefix, ours):
         ksp.setFromOptions()
     if ksp.getType() in _UNPRECONDITIONED and not {"ksp_norm_type", "ksp_pc_side"} & given.keys():
         ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)

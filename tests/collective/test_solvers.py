@@ -84,6 +84,16 @@ def test_options_choose_the_method(chosen, most, options):
     assert all(PETSc.Options().used(word[1:]) for word in chosen.split() if word.startswith("-"))
 
 
+@pytest.mark.parametrize("shift", [0.0, varied])
+def test_richardson_chosen_in_code_equals_the_option(shift, options):
+    options("-option_ksp_type richardson")
+    by_option, in_code = (solver((900,), 0.4, shift, prefix) for prefix in ("option_", None))
+    solved(in_code)
+    in_code.setType("richardson")
+    assert solved(in_code) == pytest.approx(solved(by_option)) and in_code.is_converged
+    assert describe(in_code) == describe(by_option)
+
+
 def test_a_large_coarsest_level_is_solved_by_cg(options):
     options("-pc_mg_levels 2 -riesz_coarsening full")
     assert solved(ksp := solver((150, 141), 1.5)) <= 1e-8

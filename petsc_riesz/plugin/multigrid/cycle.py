@@ -20,7 +20,7 @@ from ...relaxation.weight import Weight, choose
 from .. import options
 from ..layout import slab_vector
 from ..operator import Operator
-from ..preconditioner import RieszPC
+from ..preconditioner import Method, RieszPC
 from .banded import BandedLevel
 from .level import Level, shell
 from .smoother import FusedJacobi, WeightedJacobi
@@ -210,5 +210,13 @@ def _hand_over(setter: Any, number: int, level: Level) -> None:
 class MultigridPC(RieszPC):
     """One multigrid cycle. It obeys -pc_mg_*, -mg_levels_* and -mg_coarse_*."""
 
-    def choose(self, operator: Operator, prefix: str) -> type[Cycle]:
+    def choose(self, operator: Operator, prefix: str) -> type[Method]:
         return Cycle
+
+    def preSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
+        super().preSolve(pc, ksp, b, x)
+        # Only here does a PC meet its KSP, and learn of a stationary iteration that was chosen in code.
+        if ksp.getType() == "richardson" != self._options.get("ksp_type"):
+            self._options["ksp_type"] = "richardson"
+            self.reset(pc)
+            self.setUp(pc)
