@@ -13,6 +13,8 @@ from petsc4py import PETSc
 from ..errors import InputError, suggestion
 from ..numerics.schemes import SCHEMES
 
+_TRUE, _FALSE = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -21,6 +23,12 @@ class Kind:
     placeholder: str
     rule: str
     parse: Callable[[str], Any]
+
+    def value(self, option: str, text: str) -> Any:
+        try:
+            return self.parse(text)
+        except ValueError:
+            raise InputError(f"option -{option} is {text!r}: it takes {self.rule}") from None
 
 
 def _require(value: Any, valid: bool) -> Any:
@@ -34,8 +42,7 @@ def choice(*words: str) -> Kind:
 
 
 def _flag(text: str) -> bool:
-    true, false = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
-    return _require(text.lower() in true, text.lower() in true + false)
+    return _require(text.lower() in _TRUE, text.lower() in _TRUE + _FALSE)
 
 
 def _positive(text: str) -> float:
@@ -111,11 +118,7 @@ def read(prefix: str | None = None) -> dict[str, Any]:
         if key not in OPTIONS:
             hint = suggestion(key, OPTIONS).replace("mean ", f"mean -{stem}")
             raise InputError(f"unknown option -{stem}{key}: {hint}")
-        kind = OPTIONS[key].kind
-        try:
-            values[key] = kind.parse(text)
-        except ValueError:
-            raise InputError(f"option -{stem}{key} is {text!r}: it takes {kind.rule}") from None
+        values[key] = OPTIONS[key].kind.value(stem + key, text)
         PETSc.Options().hasName(stem + key)  # which marks it as used, for -options_left
     return values
 
@@ -171,6 +174,7 @@ def for_multigrid(prefix: str | None) -> dict[str, str]:
         name: text
         for name, text in given(prefix or "").items()
         if name.startswith(stems) or (name, text) == ("ksp_type", "richardson")
+        if not (name == "riesz_paper" and text.lower() in _FALSE)
     }
 
 

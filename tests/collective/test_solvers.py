@@ -94,6 +94,13 @@ def test_richardson_chosen_in_code_equals_the_option(shift, options):
     assert describe(in_code) == describe(by_option)
 
 
+@pytest.mark.parametrize("flag, method", [("true", "galerkin"), ("false", "fast diagonalization")])
+def test_the_paper_flag_can_be_turned_off(flag, method, options):
+    options(f"-riesz_paper {flag}")
+    solved(ksp := solver(shift=3.0))
+    assert method in describe(ksp)["method"]
+
+
 def test_a_large_coarsest_level_is_solved_by_cg(options):
     options("-pc_mg_levels 2 -riesz_coarsening full")
     assert solved(ksp := solver((150, 141), 1.5)) <= 1e-8

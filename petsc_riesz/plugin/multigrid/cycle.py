@@ -79,11 +79,7 @@ class Cycle:
 
     def _build_levels(self, operator: Operator, semi: bool) -> list[Level]:
         asked = options.given(self._prefix).get("pc_mg_levels")
-        if asked is not None and not (asked.isdecimal() and int(asked) > 0):
-            raise InputError(
-                f"option -{self._prefix}pc_mg_levels is {asked!r}: it takes {options.COUNT.rule}"
-            )
-        count = None if asked is None else int(asked)
+        count = None if asked is None else options.COUNT.value(f"{self._prefix}pc_mg_levels", asked)
         grids = coarsen(operator.stiffness, semi=semi, smallest=_STYLES[self._kind].smallest, count=count)
         kind: Any = BandedLevel
         if self._kind == "galerkin":
