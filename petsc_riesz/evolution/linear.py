@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from petsc4py import PETSc
 
+from ..plugin.convergence import verify_preonly
 from .equation import Equation
 
 _POINTS = 4  # the guess lies on the cubic through this many earlier solutions
@@ -41,6 +42,7 @@ class LinearSolve:
             return
         ksp.setInitialGuessNonzero(self._guess(time, size, u) and ksp.getType() != PETSc.KSP.Type.PREONLY)
         ksp.solve(b, u)
+        verify_preonly(ksp)
         snes.setIterationNumber(1)
         reasons = PETSc.SNES.ConvergedReason
         snes.setConvergedReason(reasons.CONVERGED_ITS if ksp.is_converged else reasons.DIVERGED_LINEAR_SOLVE)

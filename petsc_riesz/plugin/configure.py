@@ -9,7 +9,7 @@ from petsc4py import PETSc
 from . import options
 from .automatic import AutomaticPC
 from .convergence import TrueResidualTest, rounding_floor
-from .multigrid.cycle import Cycle, MultigridPC
+from .multigrid.cycle import Cycle
 from .preconditioner import RieszPC
 
 RTOL, PAPER_RTOL = 1e-8, 1e-7
@@ -30,19 +30,18 @@ def configure(ksp: PETSc.KSP) -> None:
     if ksp.rtol == _PETSC_RTOL:
         ksp.setTolerances(rtol=rtol)
     norm = PETSc.NormType.INFINITY if paper else PETSc.NormType.NORM_2
-    test = TrueResidualTest(norm, None if "ksp_rtol" in given else rtol)
+    database = PETSc.Options(prefix)  # petsc4py cannot ask the KSP for these two
+    earliest = max(database.getInt("ksp_min_it", 0), database.getInt("ksp_check_norm_iteration", -1) + 1)
+    test = TrueResidualTest(norm, None if "ksp_rtol" in given else rtol, earliest)
     ksp.setConvergenceTest(test)
     ksp.setAttr("riesz_test", test)
 
-    # A bare PCMG has no levels for this Mat, so -pc_type mg means ours.
-    multigrid = given.get("pc_type") == "mg"
+    # A bare PCMG has no levels for this Mat. The change stays, since a TS or SNES reads the options again.
+    if given.get("pc_type") == "mg":
+        database["pc_type"], database["pc_python_type"] = "python", "petsc_riesz.MultigridPC"
     ksp.getPC().setType("python")
-    ksp.getPC().setPythonContext(MultigridPC() if multigrid else AutomaticPC())
-    ours = {"pc_type": "python"} if multigrid else {}
-    if paper and "ksp_type" not in given:  # which spares the PC a second set-up
-        ours["ksp_type"] = "richardson"
-    with options.overridden(prefix, ours):
-        ksp.setFromOptions()
+    ksp.getPC().setPythonContext(AutomaticPC())
+    ksp.setFromOptions()
     if ksp.getType() in _UNPRECONDITIONED and not {"ksp_norm_type", "ksp_pc_side"} & given.keys():
         ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
 

@@ -43,8 +43,9 @@ class TrueResidualTest:
     default tolerance, and as failed under one that the user chose.
     """
 
-    def __init__(self, norm: int, default_rtol: float | None) -> None:
-        self._norm, self._default_rtol = norm, default_rtol
+    def __init__(self, norm: int, default_rtol: float | None, earliest: int) -> None:
+        """No iteration before the `earliest` passes."""
+        self._norm, self._default_rtol, self._earliest = norm, default_rtol, earliest
         self.floor: float | None = None  # the relative residual, if rounding ended the last solve
 
     def __call__(self, ksp: PETSc.KSP, iteration: int, estimate: float) -> int:
@@ -54,12 +55,19 @@ class TrueResidualTest:
             return Reason.DIVERGED_NANORINF
         if iteration == 0:
             self._start(ksp, estimate)
+        if iteration < self._earliest:
+            return Reason.ITERATING
         if estimate <= self._goal and estimate + self._drift(ksp, iteration) <= self._goal:
             return self._passed(estimate)
         due = estimate <= self._look_below or (iteration and iteration % _PERIOD == 0)
         if due and (reason := self._look(ksp, estimate)):
             return reason
         return Reason.DIVERGED_DTOL if estimate > self._diverged else Reason.ITERATING
+
+    def accepts(self, ksp: PETSc.KSP) -> bool:
+        """Collective. Judge a solve that never called the test, as preonly does not."""
+        self._start(ksp, 0.0)
+        return all(measure.size <= max(measure.goal, measure.floor) for measure in self._measure(ksp))
 
     def _start(self, ksp: PETSc.KSP, estimate: float) -> None:
         b, (mat, preconditioning) = ksp.getRhs(), ksp.getOperators()
@@ -148,10 +156,23 @@ def _diagonal_range(mat: PETSc.Mat) -> tuple[float, float]:
     return math.inf, math.inf
 
 
+def verify_preonly(ksp: PETSc.KSP) -> None:
+    """Collective. Preonly reports success whatever its PC left; fail it unless that meets the tolerance."""
+    unchecked = ksp.getType() == PETSc.KSP.Type.PREONLY and ksp.is_converged
+    if unchecked and not ksp.getAttr("riesz_test").accepts(ksp):
+        ksp.setConvergedReason(Reason.DIVERGED_MAX_IT)
+
+
 def rounding_floor(ksp: PETSc.KSP) -> float | None:
     """The relative residual at which rounding ended the last solve, if it did."""
     test = ksp.getAttr("riesz_test")
     return None if test is None else test.floor
+
+
+def reason_name(reasons: type, code: int) -> str:
+    """The name of a code in a class such as PETSc.KSP.ConvergedReason."""
+    names = (name for name, value in vars(reasons).items() if name.isupper() and value == code)
+    return next(names, str(code))
 
 
 def check_converged(ksp: PETSc.KSP) -> None:
@@ -159,11 +180,12 @@ def check_converged(ksp: PETSc.KSP) -> None:
     reason, floor = ksp.getConvergedReason(), rounding_floor(ksp)
     if reason >= 0:
         return
-    name = next(name for name, value in vars(Reason).items() if name.isupper() and value == reason)
-    cause = _ADVICE.get(reason, f"PETSc reports {name}")
+    cause = _ADVICE.get(reason, f"PETSc reports {reason_name(Reason, reason)}")
+    if reason == Reason.DIVERGED_MAX_IT and ksp.getType() == PETSc.KSP.Type.PREONLY:
+        cause = "preonly needs a direct solver, which this preconditioner is not; use -ksp_type cg"
     if floor is not None:
         cause = (
             f"the tolerance {ksp.rtol:g} is below the rounding floor, which is a relative residual "
             f"of {floor:.1e} here; raise -ksp_rtol"
         )
-    raise ConvergenceError(f"the linear solve failed after {ksp.getIterationNumber()} iterations: {cause}")
+    raise ConvergenceError(f"the linear solve failed at iteration {ksp.getIterationNumber()}: {cause}")

@@ -74,11 +74,13 @@ def refused(message):
         ("-mg_coarse_pc_type redundant", 7),
         ("-mg_coarse_ksp_type cg -mg_coarse_pc_type jacobi -mg_coarse_ksp_max_it 60", 8),
         ("-riesz_omega symbol", 7),
+        ("-ksp_check_norm_iteration 3", 7),
     ],
 )
 def test_options_choose_the_method(chosen, most, options):
     options(chosen)
     ksp = solver()
+    ksp.setFromOptions()  # again, as the TS or SNES around it would
     assert solved(ksp) <= ksp.rtol
     assert 0 < ksp.getIterationNumber() <= most
     assert all(PETSc.Options().used(word[1:]) for word in chosen.split() if word.startswith("-"))
@@ -99,6 +101,11 @@ def test_the_paper_flag_can_be_turned_off(flag, method, options):
     options(f"-riesz_paper {flag}")
     solved(ksp := solver(shift=3.0))
     assert method in describe(ksp)["method"]
+
+
+def test_a_least_number_of_iterations_is_obeyed(options):
+    options("-ksp_min_it 10")
+    assert solved(ksp := solver()) <= 1e-11 and ksp.getIterationNumber() == 10
 
 
 def test_a_large_coarsest_level_is_solved_by_cg(options):

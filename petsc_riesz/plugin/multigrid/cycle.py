@@ -48,8 +48,10 @@ class Cycle:
         _refuse_assembled(prefix)
         paper = self._given.get("paper")
         stationary = options.given(prefix).get("ksp_type") == "richardson"
-        exact = paper or (stationary and min(operator.stiffness.orders) < _STATIONARY_ORDER)
+        overshoots = min(operator.stiffness.orders) < _STATIONARY_ORDER
+        exact = paper or (stationary and overshoots)
         self._kind = self._given.get("levels", "galerkin" if exact else "banded")
+        self.needs_krylov = overshoots and not exact and "levels" not in self._given
         coarsening = self._given.get("coarsening", "full" if paper else "semi")
         self.name = f"multigrid, {self._kind} levels, {coarsening} coarsening"
         with together(operator.slabs.comm):
@@ -212,7 +214,7 @@ class MultigridPC(RieszPC):
     def preSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
         super().preSolve(pc, ksp, b, x)
         # Only here does a PC meet its KSP, and learn of a stationary iteration that was chosen in code.
-        if ksp.getType() == "richardson" != self._options.get("ksp_type"):
+        if ksp.getType() == "richardson" and (not isinstance(self.method, Cycle) or self.method.needs_krylov):
             self._options["ksp_type"] = "richardson"
             self.reset(pc)
             self.setUp(pc)
