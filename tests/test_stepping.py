@@ -78,6 +78,35 @@ def test_a_step_too_long_for_newton_is_taken_in_parts():
     assert result.array()[7] == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.parametrize("time", [{}, {"end": 1, "steps": 3}], ids=["steady", "steps"])
+def test_preonly_passes_only_where_the_preconditioner_solves(time, options):
+    problem = riesz.Problem(orders=(1.3, 1.8), source=1, **time)
+    expected = riesz.solve(problem, (31, 24)).array()
+    options("-ksp_type preonly")
+    assert dense.error(riesz.solve(problem, (31, 24)).array(), expected) < 1e-8
+    options("-pc_type mg")
+    with pytest.raises(riesz.ConvergenceError, match="needs a direct solver"):
+        riesz.solve(problem, (31, 24))
+
+
+@pytest.mark.parametrize("reaction", [None, "u*(1 - u)"])
+@pytest.mark.parametrize(
+    "chosen", ["-pc_type mg", "-snes_ksp_ew", "-snes_lag_jacobian 5 -snes_lag_jacobian_persists"]
+)
+def test_solver_options_leave_the_answer_alone(chosen, reaction, options):
+    problem = riesz.Problem(orders=1.4, source=1, capacity="1 + x*y*t", reaction=reaction, end=1, steps=3)
+    expected = riesz.solve(problem, (33, 26)).array()
+    options(chosen)
+    assert dense.error(riesz.solve(problem, (33, 26)).array(), expected) < 1e-6
+
+
+@pytest.mark.parametrize("chosen, cause", [("-pc_type sor", "method SOR"), ("-snes_mf_operator", "is known")])
+def test_options_that_need_another_kind_of_matrix_are_refused(chosen, cause, options):
+    options(chosen)
+    with pytest.raises(riesz.InputError, match=cause):
+        riesz.solve(riesz.Problem(orders=1.4, source=1, end=1, steps=1), 20)
+
+
 def test_blow_up_is_reported_with_its_time():
     problem = riesz.Problem(
         orders=1.5, diffusivity=1e-9, initial=2, reaction="u^2", end=1, method="cn", steps=50

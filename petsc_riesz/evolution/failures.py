@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from petsc4py import PETSc
 
 from ..errors import ConvergenceError, InputError
-from ..plugin.convergence import check_converged
+from ..plugin.convergence import check_converged, reason_name
 
 # From petscerror.h: unsupported, a wrong argument, one out of range, file errors, conflicts, an unknown type,
-# a factorization that the Mat lacks.
-_BAD_OPTION = {56, 62, 63, 65, 73, 75, 79, 86, 92, 95}
+# a user's mistake, a factorization that the Mat lacks.
+_BAD_OPTION = {56, 62, 63, 65, 73, 75, 79, 83, 86, 92, 95}
 _NO_MEMORY = 55
 _NOT_CONVERGED = {82, 91}  # under -ksp_error_if_not_converged and its like
 
@@ -33,8 +33,10 @@ def unwrapped() -> Iterator[None]:
         if cause.ierr not in _BAD_OPTION | _NOT_CONVERGED:
             raise
         lines = [line.partition("] ")[2] for line in str(cause).splitlines()[1:] if "() at " not in line]
-        kind = InputError if cause.ierr in _BAD_OPTION else ConvergenceError
-        raise kind(f"PETSc: {lines[-1] if lines else cause}") from None
+        text = lines[-1] if lines else str(cause)
+        if text.startswith("method "):  # all that petsc4py says of a missing one
+            raise InputError(f"an option needs the {text}, which the matrix-free solver lacks") from None
+        raise (InputError if cause.ierr in _BAD_OPTION else ConvergenceError)(f"PETSc: {text}") from None
 
 
 def reason(snes: PETSc.SNES) -> str:
@@ -47,5 +49,4 @@ def reason(snes: PETSc.SNES) -> str:
             return str(error)
     if code >= 0:
         return "no step is short enough"
-    names = {value: name for name, value in vars(PETSc.SNES.ConvergedReason).items() if "DIVERGED" in name}
-    return f"SNES ended with {names.get(code, code)}"
+    return f"SNES ended with {reason_name(PETSc.SNES.ConvergedReason, code)}"

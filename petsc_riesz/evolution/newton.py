@@ -7,11 +7,26 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 from petsc4py import PETSc
 
+from ..errors import InputError
 from ..numerics.grid import Array
+from ..plugin import options
 from .equation import Equation
 
 LINEAR_RTOL = 1e-4  # the next iteration corrects what a linear solve leaves
 _BEND = 0.1  # of the reaction, relative to the linear terms
+
+
+def inexact() -> bool:
+    """Whether options loosen the linear solves or lag the Jacobian. A linear problem must then iterate."""
+    return any(name.startswith(("ksp_ew", "lag_jacobian")) for name in options.given("snes_"))
+
+
+def refuse_differences() -> None:
+    for name in options.given("snes_"):
+        if name in ("mf", "mf_operator", "fd", "fd_color"):
+            raise InputError(
+                f"option -snes_{name}: the Jacobian is known, and matrix-free already; leave it out"
+            )
 
 
 def prepare_newton(snes: PETSc.SNES, equation: Equation, state: PETSc.Vec) -> None:

@@ -55,6 +55,7 @@ class Run:
 
     def _create_solver(self, equation: Equation, cleanup: ExitStack) -> None:
         steady, paper = self.problem.end is None, options.read().get("paper", False)
+        newton.refuse_differences()
         if steady:
             self.snes, residual = PETSc.SNES().create(self.comm), self.u.duplicate()
             cleanup.callback(residual.destroy)
@@ -69,11 +70,13 @@ class Run:
         self.ksp = self.snes.getKSP()
         cleanup.callback(self.snes.destroy)
         cleanup.callback(self.ksp.destroy)
-        if equation.linear:
+        if not equation.linear:
+            newton.prepare_newton(self.snes, equation, self.u)
+        elif newton.inexact():
+            self.snes.setType(PETSc.SNES.Type.NEWTONLS)
+        else:
             self.snes.setType(PETSc.SNES.Type.PYTHON)
             self.snes.setPythonContext(LinearSolve(equation, extrapolate=not (steady or paper)))
-        else:
-            newton.prepare_newton(self.snes, equation, self.u)
         self.ksp.setOperators(equation.jacobian, equation.definite)
         self.ksp.setPostSolve(partial(_after_solve, self.iterations, not (steady or equation.linear)))
         if not (equation.linear or paper):
