@@ -39,17 +39,17 @@ class Case:
         shift, b = self.fields(*np.meshgrid(*riesz.Grid(self.shape).axes(), indexing="ij", sparse=True))
         return baseline.System(list(map(baseline.grunwald_column, self.orders, self.shape)), shift), b
 
-    def solve(self, dm: PETSc.DMDA | None = None) -> tuple[float, int, Array]:
+    def solve(self, dm: PETSc.DMDA | None = None, comm: MPI.Comm = WORLD) -> tuple[float, int, Array]:
         """Seconds from the fields to the solution, iterations, and this rank's solution."""
         grid = riesz.Grid(self.shape)
-        box = tuple(range(*ends) for ends in dm.getRanges()) if dm else Slabs.even(WORLD, self.shape).box
+        box = tuple(range(*ends) for ends in dm.getRanges()) if dm else Slabs.even(comm, self.shape).box
         fields = self.fields(*grid.coordinates(box))
-        shift, b = (PETSc.Vec().createWithArray(field.ravel()) for field in fields)
-        x = PETSc.Vec().createWithArray(solution := np.full(b.local_size, 0.0))
+        shift, b = (PETSc.Vec().createWithArray(field.ravel(), comm=comm) for field in fields)
+        x = PETSc.Vec().createWithArray(solution := np.full(b.local_size, 0.0), comm=comm)
         WORLD.Barrier()
         start = perf_counter()
-        mat = riesz.create_operator(grid, self.orders, shift=shift, scheme="grunwald", dm=dm)
-        ksp = PETSc.KSP().create()
+        mat = riesz.create_operator(grid, self.orders, shift=shift, scheme="grunwald", comm=comm, dm=dm)
+        ksp = PETSc.KSP().create(comm)
         ksp.setOperators(mat)
         ksp.setTolerances(rtol=RTOL)
         riesz.configure(ksp)
@@ -70,9 +70,12 @@ def workload(name: str, *shape: int) -> Case:
 OTHERS = [
     workload("smooth", 256),
     workload("anisotropic", 299),
+    workload("smooth", 359),
     workload("constant", 383),
     workload("smooth", 511),
+    workload("anisotropic", 511),
     workload("constant", 639),
+    workload("anisotropic", 719),
     workload("small-step", 769),
     workload("constant", 1023),
     workload("smooth", 1023),

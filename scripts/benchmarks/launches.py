@@ -51,13 +51,17 @@ def memory() -> Rows:
 
 
 def ranks() -> Rows:
-    """The smooth workload on 1 and 2 ranks, and on the DMDA that PETSc chooses for 2, in seconds."""
-    yield "points", "1 rank", "2 ranks", "speed-up", "2 ranks, DMDA", "its cost"
+    """The smooth workload on 1 and 2 ranks, and on the DMDA that PETSc chooses for 2, in seconds.
+
+    The machine's gain is that of two separate solves side by side, which send no message.
+    """
+    yield "points", "1 rank", "2 ranks", "speed-up", "the machine's gain", "2 ranks, DMDA", "its cost"
     for shape in ((1024, 1024), (2048, 2048), (3000, 1000)):
-        jobs = [(1, "solve", *shape), (2, "solve", *shape), (2, "solve", *shape, 1)]
-        rounds = [[_work(*job)["seconds"] for job in jobs] for _ in range(3)]
-        one, two, dmda = map(min, zip(*rounds))
-        yield "{} x {}".format(*shape), *(f"{v:.2f}" for v in (one, two, one / two, dmda, dmda / two))
+        jobs = [(1, "solve", *shape), (2, "solve", *shape), (2, "apart", *shape), (2, "solve", *shape, 1)]
+        rounds = [[_work(*job)["seconds"] for job in jobs] for _ in range(5)]
+        one, two, apart, dmda = map(min, zip(*rounds))
+        figures = one, two, one / two, 2 * one / apart, dmda, dmda / two
+        yield "{} x {}".format(*shape), *(f"{figure:.2f}" for figure in figures)
 
 
 def hosts() -> Rows:

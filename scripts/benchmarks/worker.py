@@ -27,6 +27,13 @@ def solve(nx: int, ny: int, default_dmda: int = 0) -> dict[str, float]:
     return {"seconds": min(runs)[0], "iterations": iterations, "bytes": runs[0][1] * 1024 / (nx * ny)}
 
 
+def apart(nx: int, ny: int) -> dict[str, float]:
+    """As `solve`, but each rank has the whole problem to itself. The slowest rank counts."""
+    workload("smooth", 40).solve()
+    runs = [workload("smooth", nx, ny).solve(comm=MPI.COMM_SELF)[0] for _ in range(4)]
+    return {"seconds": min(MPI.COMM_WORLD.allreduce(seconds, MPI.MAX) for seconds in runs)}
+
+
 def host(n: int) -> dict[str, float]:
     """What examples/c_host.c times."""
     mat = riesz.create_operator(riesz.Grid((n, n)), (1.4, 1.8), shift=100 * np.arange(n * n) / n**2)
