@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Integral
 
 import numpy as np
@@ -64,6 +65,11 @@ class Grid:
 
     def __str__(self) -> str:
         return " x ".join(map(str, self.shape))
+
+
+def separable(factors: Sequence[Array]) -> Array:
+    """The flat field f(x) g(y) h(z), from its factor on each axis, x first."""
+    return reduce(np.multiply.outer, factors[::-1]).ravel()
 
 
 def _intervals(bounds: ArrayLike | None, ndim: int) -> tuple[tuple[float, float], ...]:

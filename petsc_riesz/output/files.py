@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -65,11 +65,16 @@ def _sync(path: Path) -> None:
         os.fsync(file)
 
 
-def write_bytes(path: Path, comm: MPI.Comm, content: bytes) -> None:
-    """Collective. Rank 0's content counts."""
+def write_on_root(path: Path, comm: MPI.Comm, write: Callable[[Path], object]) -> None:
+    """Collective. Rank 0 alone fills the draft."""
     with replacing(path, comm) as draft, writing(path, comm):
         if comm.rank == 0:
-            draft.write_bytes(content)
+            write(draft)
+
+
+def write_bytes(path: Path, comm: MPI.Comm, content: bytes) -> None:
+    """Collective. Rank 0's content counts."""
+    write_on_root(path, comm, lambda draft: draft.write_bytes(content))
 
 
 def write_fields(path: Path, slabs: Slabs, head: bytes, fields: Sequence[Array], tail: bytes = b"") -> None:
@@ -94,10 +99,9 @@ def read_field(path: Path, slabs: Slabs, head: int, index: int = 0) -> Array:
 def checksum(values: Array, slabs: Slabs) -> int:
     """Collective. The sum of each value's bits times an odd number that marks its place, modulo 2^64."""
     bits = np.ascontiguousarray(values, float).ravel().view(np.uint64)
-    first = slabs.planes.start * slabs.plane_size
-    places = np.arange(2 * first + 1, 2 * (first + bits.size), 2, dtype=np.uint64)
+    places = np.arange(2 * slabs.first + 1, 2 * (slabs.first + bits.size), 2, dtype=np.uint64)
     return slabs.comm.allreduce(int(np.dot(bits ^ (bits >> np.uint64(32)), places))) % 2**64
 
 
 def _offset(slabs: Slabs, index: int) -> int:
-    return (index * slabs.sizes[1] + slabs.planes.start * slabs.plane_size) * STORED.itemsize
+    return (index * slabs.sizes[1] + slabs.first) * STORED.itemsize

@@ -65,7 +65,7 @@ class Identity:
         if values is None:
             return [0.0, 0.0]
         slabs = self._run.slabs
-        places = np.arange(slabs.sizes[0], dtype=np.uint64) + np.uint64(slabs.planes.start * slabs.plane_size)
+        places = np.arange(slabs.sizes[0], dtype=np.uint64) + np.uint64(slabs.first)
         weights = 1 + (places * places * np.uint64(0x9E3779B97F4A7C15)) / 2.0**64
         terms = np.nan_to_num(weights.reshape(slabs.local_shape) * values, posinf=0, neginf=0)
         return slabs.comm.allreduce(np.array([terms.sum(), np.abs(terms).sum()])).tolist()

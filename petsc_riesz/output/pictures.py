@@ -11,7 +11,7 @@ import numpy as np
 from mpi4py import MPI
 
 from ..numerics.grid import AXIS_NAMES, Array, Grid
-from .files import replacing, writing
+from .files import write_on_root
 from .frames import Frame, Frames
 
 if TYPE_CHECKING:
@@ -30,9 +30,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 def save_figure(path: Path, comm: MPI.Comm, draw: Callable[[], Figure]) -> None:
     """Collective. Rank 0 draws."""
-    with replacing(path, comm) as draft, writing(path, comm):
-        if comm.rank == 0:
-            draw().savefig(draft, format=path.suffix[1:].lower(), dpi=130)
+    write_on_root(path, comm, lambda draft: draw().savefig(draft, format=path.suffix[1:].lower(), dpi=130))
 
 
 def write_picture(path: Path, frames: Frames, title: str, masked: bool) -> None:
@@ -44,10 +42,12 @@ def write_animation(path: Path, frames: Frames, title: str, masked: bool) -> Non
     """Collective. A GIF on one scale."""
     count = len(frames.all)
     shown = [frames.all[round(i)] for i in np.linspace(0, count - 1, min(count, _ANIMATED))]
-    with replacing(path, frames.slabs.comm) as draft, writing(path, frames.slabs.comm):
-        if frames.slabs.comm.rank == 0:
-            first, *others = map(_image, _drawn(frames, shown, title, masked))
-            first.save(draft, "GIF", save_all=True, append_images=others, duration=100, loop=0)
+
+    def animate(draft: Path) -> None:
+        first, *others = map(_image, _drawn(frames, shown, title, masked))
+        first.save(draft, "GIF", save_all=True, append_images=others, duration=100, loop=0)
+
+    write_on_root(path, frames.slabs.comm, animate)
 
 
 def _image(figure: Figure) -> Any:

@@ -51,6 +51,11 @@ class Slabs:
         return math.prod(self.shape[:-1])
 
     @property
+    def first(self) -> int:
+        """The number of this rank's first point, in natural order."""
+        return self.planes.start * self.plane_size
+
+    @property
     def box(self) -> Box:
         return (*map(range, self.shape[:-1]), self.planes)
 

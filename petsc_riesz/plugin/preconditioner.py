@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import reduce
 from typing import Protocol
 
 import numpy as np
 from petsc4py import PETSc
 
 from ..errors import InputError
+from ..numerics.grid import separable
 from ..parallel.events import event
 from . import options
 from .layout import Layout, slab_vector
@@ -149,7 +149,7 @@ def _check_definite(operator: Operator) -> None:
         return
     slabs = operator.slabs
     sines = [np.sin(np.pi * (np.array(points) + 1) / (n + 1)) for points, n in zip(slabs.box, slabs.shape)]
-    wave = reduce(np.multiply.outer, sines[::-1]).ravel()
+    wave = separable(sines)
     if operator.outside is not None:
         wave[operator.outside] = 0
     operator.apply(wave, image := np.empty_like(wave))

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ...numerics.coarsening import LevelGrid
 from ...numerics.galerkin import GalerkinAxis, interpolation
-from ...numerics.grid import Array
+from ...numerics.grid import Array, separable
 from ...parallel.product import axis_product
 from ...parallel.slabs import Slabs
 from ...relaxation.spectrum import Spectrum
@@ -28,10 +28,6 @@ def _kronecker(factors: Sequence[sparse.csr_array], rows: Slabs, columns: Slabs)
     local = reduce(lambda a, b: sparse.kron(a, b, format="csr"), factors[::-1])
     csr = local.indptr.astype(PETSc.IntType), local.indices.astype(PETSc.IntType), local.data
     return PETSc.Mat().createAIJ((rows.sizes, columns.sizes), csr=csr, comm=rows.comm)
-
-
-def _outer(factors: Sequence[Array]) -> Array:
-    return reduce(np.multiply.outer, factors[::-1]).ravel()
 
 
 class _Term:
@@ -50,7 +46,7 @@ class _Term:
         ]
         self.masses = _kronecker(factors, slabs, slabs)
         diagonals = [factor.diagonal(rows.start) for factor, rows in zip(factors, slabs.box)]
-        self.diagonal = _outer([*diagonals[:number], axis.diagonal(points), *diagonals[number + 1 :]])
+        self.diagonal = separable([*diagonals[:number], axis.diagonal(points), *diagonals[number + 1 :]])
 
     def add(self, x: PETSc.Vec, work: PETSc.Vec, y: PETSc.Vec) -> None:
         """Collective."""
@@ -119,7 +115,7 @@ class GalerkinLevel(Level):
         """λmax of D^-1 A without the shift, from the symbol."""
         theta = np.linspace(0, np.pi, 9)
         stiffness, mass = zip(*(axis.symbols(theta) for axis in self._axes))
-        symbol = sum(_outer([*mass[:i], t, *mass[i + 1 :]]) for i, t in enumerate(stiffness))
+        symbol = sum(separable([*mass[:i], t, *mass[i + 1 :]]) for i, t in enumerate(stiffness))
         middles = [m[len(theta) // 2] for m in mass]
         diagonal = sum(
             axis.column(range(1))[0] * math.prod(middles) / middle
