@@ -20,6 +20,8 @@ dependencies:
   - matplotlib-base
   - pillow
   - tqdm
+  - filelock
+  - lazy_loader
   - scikit-learn
   # The tests, the checks and the examples.
   - slepc4py
@@ -32,6 +34,8 @@ dependencies:
   - mypy
   - pip:
       - import-linter
-      # Readers that share no code with our writers; conda-forge's h5py holds PETSc back.
-      - h5py
+      - h5py  # conda-forge's build holds PETSc back
+      # Readers that share no code with our writers.
       - vtk
+      - xarray
+      - netCDF4

@@ -12,8 +12,8 @@ class ConvergenceError(RuntimeError):
     """A solve that failed. The command exits with status 1."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6, listing: bool = True) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else a `listing` of all."""
     names = sorted(known)
-    nearest = get_close_matches(word, names, n=1)
-    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}"
+    nearest = get_close_matches(word, names, n=1, cutoff=cutoff)
+    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}" * listing

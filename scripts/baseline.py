@@ -194,9 +194,7 @@ def pcg(system: System, b: Array, precondition: Apply, rtol: float, limit: int) 
 PRECONDITIONERS = {"tau-pcg": tau_preconditioner, "mg-pcg": multigrid_preconditioner}
 
 
-def race(
-    system: System, b: Array, rtol: float = 1e-7, limit: int = 40
-) -> dict[str, tuple[float, int | None]]:
+def race(system: System, b: Array, rtol: float = 1e-7, limit: int = 40) -> dict[str, tuple[float, int | None]]:
     """Seconds (set-up plus one solve) and iterations of each baseline; None if it missed `rtol`."""
     results = {}
     for name, build in PRECONDITIONERS.items():

@@ -1,10 +1,18 @@
 """Fixtures that every test shares."""
 
+import os
+
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_generate_tests(metafunc):
+    """A test marked seeds(N) runs on N of them. STRESS_SEEDS=START:STOP chooses others."""
+    if mark := metafunc.definition.get_closest_marker("seeds"):
+        metafunc.parametrize("seed", range(*map(int, os.environ.get("STRESS_SEEDS", f"0:{mark.args[0]}").split(":"))))
 
 
 @pytest.fixture

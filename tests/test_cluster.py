@@ -65,9 +65,7 @@ if comm.rank == 0:  # the ranks' own output would interleave
 
 def test_ranks_start_together_where_no_cache_can_be_written(tmp_path):
     # Files in the place of folders, since permissions do not stop root.
-    shutil.copytree(
-        ROOT / "petsc_riesz", tmp_path / "petsc_riesz", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    shutil.copytree(ROOT / "petsc_riesz", tmp_path / "petsc_riesz", ignore=shutil.ignore_patterns("__pycache__"))
     (blocked := tmp_path / "petsc_riesz/numerics/__pycache__").touch()
     command = "python", "-m", "petsc_riesz", "solve", "paper-5.1"
     assert "multigrid" in output(2, *command, cwd=tmp_path, env={"XDG_CACHE_HOME": str(blocked)})

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import termios
@@ -18,7 +19,7 @@ from launch import ENVIRONMENT, ROOT, mpiexec, run
 @pytest.fixture
 def command(tmp_path):
     def launch(line, ranks=1, status=0):
-        done = run(ranks, "petsc-riesz", *line.split(), cwd=tmp_path)
+        done = run(ranks, "petsc-riesz", *shlex.split(line), cwd=tmp_path)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
@@ -31,14 +32,11 @@ def test_summary_and_report_on_any_number_of_ranks(command, tmp_path):
     for ranks in (1, 3):
         done = command("solve paper-5.1 -options_file options -riesz_n 64 -riesz_paper -riesz_omega 1", ranks)
         headings = [line.split()[0] for line in done.stdout.splitlines()]
-        assert headings == ["problem", "steps", "solver", "iterations", "omega", "error", "time", "wrote"]
+        assert headings == ["problem", "steps", "time", "solver", "iterations", "omega", "error", "time", "wrote"]
         reports.append(json.loads((tmp_path / "r.json").read_text()))
     assert reports[0]["converged"] and reports[0]["iterations"] == reports[1]["iterations"]
     assert abs(reports[0]["iterations"][0] - 27) <= 1  # the paper's first table
-    assert (
-        reports[0]["error_max"] == pytest.approx(reports[1]["error_max"])
-        and len(reports[0]["iterations"]) == 4
-    )
+    assert reports[0]["error_max"] == pytest.approx(reports[1]["error_max"]) and len(reports[0]["iterations"]) == 4
 
 
 @pytest.mark.parametrize(
@@ -57,12 +55,61 @@ def test_summary_and_report_on_any_number_of_ranks(command, tmp_path):
         ("solve paper-3.1 -ts_type cn", "needs a positive capacity"),
         ("solve paper-5.1 -options_file none", "cannot read the options file none"),
         ("solve paper-5.1 -riesz_output no/u.h5", "cannot write no/u.h5"),
+        (
+            "solve paper-5.1 -riesz-n 7",
+            "-riesz-n would be ignored, since nothing in this run reads it: did you mean -riesz_n?",
+        ),
+        ("solve paper-5.1 -reisz_output u.h5", "did you mean -riesz_output?"),
+        ("solve paper-5.1 -ksp_rtol=1e-12", "put a space between"),
+        ("solve exit-time -ksp_rtoll 1", "-ksp_rtoll would be ignored"),
+        ("solve exit-time -ts_type bdf", "steady, so -ts_type has no meaning"),
+        ("solve paper-5.1 -riesz_tolerance 1e-5", "-riesz_tolerance would be ignored"),
+        ("solve paper-5.1 -riesz_output x.npy -riesz_output y.h5", "join the files by commas"),
+        ("solve paper-5.1 -riesz_orders '1.3 1.7'", "it takes numbers joined by commas"),
+        ("compare paper-5.1 -pc_type jacobi", "compare chooses the methods"),
         ("compare paper-5.1 -riesz_output u.h5", "does not take -riesz_output"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(line, message, command):
     done = command(line, ranks=2, status=2)
     assert message in done.stderr and len(done.stderr.splitlines()) == 1 and done.stdout == ""
+
+
+def test_no_output_replaces_another_file(command, tmp_path):
+    files = {"notes": "mine", "p.toml": 'orders = 1.5\nshape = 3\ncapacity = { file = "d.npy" }\n[time]\nend = 1'}
+    for name, text in (files | {"options": "-riesz_steps 2"}).items():
+        (tmp_path / name).write_text(text)
+    np.save(tmp_path / "d.npy", np.ones(3))
+    for more, role in [
+        ("-riesz_report p.toml", "the problem file"),
+        ("-riesz_output ./d.npy", "the capacity"),
+        ("-riesz_output u.h5 -riesz_report u.h5", "another output"),
+        ("-options_file options -riesz_report options", "the options file"),
+    ]:
+        assert f"is {role}" in command(f"solve p.toml {more}", status=2).stderr
+    command("solve p.toml -riesz_report 'notes 2.json' -riesz_output '${HOME}.h5'")
+    assert all((tmp_path / name).read_text() == text for name, text in files.items())
+    assert len(list(tmp_path.iterdir())) == 6 and json.loads((tmp_path / "notes 2.json").read_text())["converged"]
+    with h5py.File(tmp_path / "${HOME}.h5") as file:
+        assert file["t"][-1] == 1
+
+
+def test_output_past_the_limit_on_file_sizes_gets_a_message(tmp_path):
+    line = "ulimit -f 16384; petsc-riesz solve plume -riesz_n 255 -riesz_steps 40 -ts_type beuler -riesz_output u.h5"
+    done = run(1, "bash", "-c", line, cwd=tmp_path)
+    assert (
+        done.returncode == 2 and "cannot write u.h5: File too large" in done.stderr and "Traceback" not in done.stderr
+    )
+
+
+def test_petscs_options_for_times_are_obeyed(command, tmp_path):
+    line = (
+        "solve plume -riesz_n 9 -riesz_steps 4 -riesz_output u.h5 -ts_eval_times 0.3,0.7 -ts_run_steps 4 -options_left"
+    )
+    assert "no unused options" in command(f"{line} -ts_view_solution :last.txt").stdout
+    assert (tmp_path / "last.txt").read_text().startswith("Vec Object")
+    with h5py.File(tmp_path / "u.h5") as file:
+        assert file["t"][:].tolist() == [0, 0.3, 0.5, 0.7, 1]
 
 
 def test_a_failed_solve_gets_status_1(command, tmp_path):
@@ -76,7 +123,6 @@ def test_help_and_unused_options(command):
     assert "compare PROBLEM" in ours and "-riesz_checkpoint FILE" in ours and "-riesz_omega" in ours
     both = command("solve paper-5.1 -riesz_n 8 -help").stdout
     assert all(name in both for name in ("-riesz_output", "-riesz_omega", "-ksp_rtol", "-ts_type"))
-    assert "name:-ksp_rtoll" in command("solve exit-time -ksp_rtoll 1 -ksp_rtol 1e-6").stdout
     assert "no unused options" in command("solve plume -riesz_n 8 -riesz_steps 2 -options_left").stdout
 
 
@@ -103,7 +149,11 @@ LONG = "solve plume -riesz_n 47,31 -riesz_steps 150 -ts_type bdf -riesz_every 7"
 def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
     command(f"{LONG} -riesz_output whole.h5")
     line = f"{LONG} -riesz_output u.h5 -riesz_checkpoint run.chk"
-    for ranks, how, frame, more in [(2, signal.SIGTERM, 14, ""), (1, signal.SIGKILL, 70, "1e-9")]:
+    for ranks, how, frame, more in [
+        (2, signal.SIGTERM, 14, ""),
+        (2, signal.SIGINT, 42, ""),
+        (1, signal.SIGKILL, 70, "1e-9"),
+    ]:
         words = mpiexec(ranks, "petsc-riesz", *line.split(), "-riesz_checkpoint_seconds", more or "600")
         process = subprocess.Popen(words, cwd=tmp_path, env=ENVIRONMENT, stdin=subprocess.DEVNULL)
         while not (tmp_path / f"run.chk.frames/frame-{frame}.npy").exists() and process.poll() is None:
@@ -120,9 +170,8 @@ def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log():
-    code = (
-        "import petsc_riesz as r; r.solve(r.Problem(orders=2, end=1, steps=4), 5, observers=[r.Progress(0)])"
-    )
+    code = """import petsc_riesz as r
+r.solve(r.Problem(orders=2, end=1, steps=4, method="beuler"), 5, observers=[r.Progress(0)])"""
     assert run(2, "python", "-c", code).stderr.splitlines()[1].startswith("step 2, t = 0.5 of 1")
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
@@ -143,7 +192,7 @@ class Peaks(riesz.Observer):
 for reaction, steps in [(None, 1000), ("-u^3", 400)]:
     peaks = []
     fields = {"capacity": "1 + x*t", "source": "sin(9*t)", "reaction": reaction}
-    riesz.solve(riesz.Problem(orders=1.5, end=1, steps=steps, **fields), (48, 40), observers=[Peaks()])
+    riesz.solve(riesz.Problem(orders=1.5, end=1, steps=steps, method="beuler", **fields), (48, 40), observers=[Peaks()])
     assert peaks[-1] - peaks[100] < 1024, peaks[::100]  # KiB; a leak of one slab a step gives 2300 or more
 """
 

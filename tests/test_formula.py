@@ -55,10 +55,7 @@ def test_functions_agree_with_the_standard_library(name):
         ("sin(x, x)", "takes 1"),
         ("x > 1 & x < 2", "not allowed"),
         ("__import__('os')", "unknown function"),
-        *(
-            (text, "not allowed")
-            for text in ["x.real", "x[0]", "'a'", "1j", "lambda: 1", "(y := 1)", "sin(x=1)"]
-        ),
+        *((text, "not allowed") for text in ["x.real", "x[0]", "'a'", "1j", "lambda: 1", "(y := 1)", "sin(x=1)"]),
         ("1" + "0" * 400, "too large"),
         ("x" + " " * MAX_LENGTH, "the limit is 4000"),
         ("x" + "+x" * (MAX_DEPTH + 1), "nests more than"),

@@ -20,9 +20,7 @@ BUMP = np.polynomial.Polynomial([0, 1, -1]) ** 6
 
 def minus_riesz_of_bump(x, order):
     def left(x):
-        return sum(
-            c * gamma(p + 1) / gamma(p + 1 - order) * x ** (p - order) for p, c in enumerate(BUMP.coef)
-        )
+        return sum(c * gamma(p + 1) / gamma(p + 1 - order) * x ** (p - order) for p, c in enumerate(BUMP.coef))
 
     return (left(x) + left(1 - x)) / (2 * np.cos(np.pi * order / 2))
 

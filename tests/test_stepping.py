@@ -61,9 +61,7 @@ def test_order_in_time(method, order, reaction):
 @pytest.mark.parametrize("method", ["bdf", "cn", "arkimex"])
 def test_adaptive_steps_meet_their_tolerance(method, options):
     options(f"-ts_type {method} -ts_adapt_type basic -ts_rtol 1e-4 -ts_atol 1e-4")
-    problem = riesz.Problem(
-        orders=1.5, diffusivity=0.1, initial="x/10", reaction="9*u*(1 - u)", end=1, steps=1
-    )
+    problem = riesz.Problem(orders=1.5, diffusivity=0.1, initial="x/10", reaction="9*u*(1 - u)", end=1, steps=1)
     result = riesz.solve(problem, 12)
     stiffness, (x,) = dense.matrix(result.grid, 1.5, 0.1), result.coordinates
     reference = solve_ivp(lambda t, u: 9 * u * (1 - u) - stiffness @ u, (0, 1), x / 10, rtol=1e-9, atol=1e-9)
@@ -72,7 +70,9 @@ def test_adaptive_steps_meet_their_tolerance(method, options):
 
 
 def test_a_step_too_long_for_newton_is_taken_in_parts():
-    problem = riesz.Problem(orders=1.5, diffusivity=1e-3, initial=0.01, reaction="u*(1 - u)", end=30, steps=3)
+    problem = riesz.Problem(
+        orders=1.5, diffusivity=1e-3, initial=0.01, reaction="u*(1 - u)", end=30, steps=3, method="beuler"
+    )
     result = riesz.solve(problem, 15)
     assert result.time == 30 and result.steps > 3
     assert result.array()[7] == pytest.approx(1, abs=0.01)
@@ -90,11 +90,11 @@ def test_preonly_passes_only_where_the_preconditioner_solves(time, options):
 
 
 @pytest.mark.parametrize("reaction", [None, "u*(1 - u)"])
-@pytest.mark.parametrize(
-    "chosen", ["-pc_type mg", "-snes_ksp_ew", "-snes_lag_jacobian 5 -snes_lag_jacobian_persists"]
-)
+@pytest.mark.parametrize("chosen", ["-pc_type mg", "-snes_ksp_ew", "-snes_lag_jacobian 5 -snes_lag_jacobian_persists"])
 def test_solver_options_leave_the_answer_alone(chosen, reaction, options):
-    problem = riesz.Problem(orders=1.4, source=1, capacity="1 + x*y*t", reaction=reaction, end=1, steps=3)
+    problem = riesz.Problem(
+        orders=1.4, source=1, capacity="1 + x*y*t", reaction=reaction, end=1, steps=3, method="beuler"
+    )
     expected = riesz.solve(problem, (33, 26)).array()
     options(chosen)
     assert dense.error(riesz.solve(problem, (33, 26)).array(), expected) < 1e-6
@@ -108,40 +108,34 @@ def test_options_that_need_another_kind_of_matrix_are_refused(chosen, cause, opt
 
 
 def test_blow_up_is_reported_with_its_time():
-    problem = riesz.Problem(
-        orders=1.5, diffusivity=1e-9, initial=2, reaction="u^2", end=1, method="cn", steps=50
-    )
+    problem = riesz.Problem(orders=1.5, diffusivity=1e-9, initial=2, reaction="u^2", end=1, method="cn", steps=50)
     with pytest.raises(riesz.ConvergenceError, match=r"blows up at t = 0\.(49|50)"):
         riesz.solve(problem, 5)
 
 
 @pytest.mark.parametrize(("method", "steps"), [("beuler", 20), ("bdf", 100)])
 def test_newton_does_not_jump_across_a_pole_of_the_reaction(method, steps):
-    uptake = riesz.Problem(
-        orders=1.5, initial=1, reaction="-10*u/(0.01 + u)", end=1, steps=steps, method=method
-    )
+    uptake = riesz.Problem(orders=1.5, initial=1, reaction="-10*u/(0.01 + u)", end=1, steps=steps, method=method)
     assert np.abs(riesz.solve(uptake, 16).array()).max() < 1e-6
 
 
 def test_newton_lets_a_zero_move_freely():
     problem = riesz.Problem(
-        orders=1.8, initial="sin(2*pi*x)", source=9, reaction="u - u^3", end=0.1, steps=10
+        orders=1.8, initial="sin(2*pi*x)", source=9, reaction="u - u^3", end=0.1, steps=10, method="beuler"
     )
     result = riesz.solve(problem, 500)
     assert result.steps == 10 and len(result.iterations) <= 40
 
 
 def test_adaptive_steps_pass_a_jump_where_there_is_no_capacity(options):
-    problem = riesz.Problem(
-        orders=1.5, capacity="x < 0.5", initial=1, source="t > 0.1", end=0.3, method="bdf"
-    )
+    problem = riesz.Problem(orders=1.5, capacity="x < 0.5", initial=1, source="t > 0.1", end=0.3, method="bdf")
     fine = riesz.solve(replace(problem, steps=300), 9)
     options("-ts_adapt_type basic")
     assert dense.error(riesz.solve(problem, 9).array(), fine.array()) < 0.01
 
 
 def test_a_solution_that_collapses_is_not_buried_by_the_guess():
-    problem = riesz.Problem(orders=1.5, capacity="1e-9*(1 + x)", initial=1, end=6, steps=6)
+    problem = riesz.Problem(orders=1.5, capacity="1e-9*(1 + x)", initial=1, end=6, steps=6, method="beuler")
     result = riesz.solve(problem, 40)
     shift, u = 1e-9 * (1 + result.coordinates[0]), np.ones(40)
     for _ in range(6):

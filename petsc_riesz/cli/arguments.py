@@ -21,6 +21,10 @@ PROBLEM is a name from the gallery, or a TOML file. PETSc's own options apply to
 Exit status: 0 solved, 1 did not converge, 2 bad input.
 """
 _OPERANDS = {"solve": (1,), "compare": (1,), "convergence": (1,), "gallery": (0, 1, 2)}
+_ONCE = {
+    **dict.fromkeys(("-riesz_output", "-riesz_plot"), "join the files by commas"),
+    **dict.fromkeys(("-riesz_report", "-riesz_checkpoint"), "name one file"),
+}
 
 
 def _is_option(word: str) -> bool:
@@ -51,6 +55,10 @@ class Arguments:
         for before, word in pairwise(["", *self.options]):
             if word.startswith("--"):
                 return f"option {word}: options begin with one dash, as in PETSc"
+            if _is_option(word) and "=" in word:
+                return f"option {word}: put a space between an option and its value, as in PETSc"
+            if word.lower() in _ONCE and [w.lower() for w in self.options].count(word.lower()) > 1:
+                return f"option {word} is given twice, and PETSc would keep only the last: {_ONCE[word.lower()]}"
             if not (_is_option(word) or _is_option(before)):
                 return f"stray word {word!r} after {before!r}: join values by commas, without spaces"
             if before == "-options_file" and not (os.access(word, os.R_OK) and not os.path.isdir(word)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,28 +11,43 @@ from mpi4py import MPI
 
 from ..errors import ConvergenceError, InputError
 from ..evolution.contest import Entry, race
-from ..evolution.settings import with_options
-from ..output.files import check_writable, write_bytes
+from ..evolution.timing import settled
+from ..output.files import claim, write_bytes
 from ..output.pictures import STILL, new_figure, save_figure
 from ..output.report import json_lines
+from ..plugin import database
+from ..plugin.settings import Settings
 from .solve import load
 from .terminal import command_options, show, show_table
+from .unused import refuse_unused
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def run(source: str) -> None:
-    comm, given, problem = MPI.COMM_WORLD, command_options("compare", "plot", "report"), load(source)
+    with ExitStack() as cleanup:
+        _compare(source, cleanup)
+
+
+def _compare(source: str, cleanup: ExitStack) -> None:
+    comm, given, settings = (
+        MPI.COMM_WORLD,
+        command_options("compare", "plot", "report"),
+        Settings().with_options(),
+    )
+    for option in database.listed(None, ("pc_type", "pc_python_type", "ksp_type", "snes_")):
+        raise InputError(f"option -{option} would be ignored, since compare chooses the methods")
     name = Path(source).name.removesuffix(".toml")
     plots = [Path(file) for file in given.get("plot", [f"{name}-compare.png"])]
     reports = [Path(given["report"])] if "report" in given else []
+    problem = load(source, plots + reports)
     for path in plots + reports:
         if path in plots and path.suffix.lower() not in STILL:
             raise InputError(f"{path}: the convergence plot must end in one of {', '.join(STILL)}")
-        check_writable(path, comm)
-    entries = race(problem, comm)
-    show(f"{problem.name}: {with_options(problem).stiffness}")
+        claim(path, comm, cleanup)
+    entries = race(problem, settings, comm, refuse_unused)
+    show(f"{problem.name}: {settled(problem, settings).stiffness}")
     show_table([("method", "iterations", "seconds", "residual"), *map(_row, entries)])
     if all(entry.failure for entry in entries):
         raise ConvergenceError(f"{problem.name}: no method converged")

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
 from mpi4py import MPI
 
 from ..evolution.refinement import refine
-from ..output.files import check_writable, write_bytes
+from ..output.files import claim, write_bytes
 from ..output.report import json_lines
 from .solve import load
 from .terminal import command_options, show, show_table
+from .unused import OptionCheck
 
 
 def run(source: str) -> None:
-    given, problem = command_options("convergence", "refine", "refinements", "report"), load(source)
-    if "report" in given:
-        check_writable(Path(given["report"]), MPI.COMM_WORLD)
-    rows = refine(problem, given.get("refine", "both"), given.get("refinements", 3))
+    with ExitStack() as cleanup:
+        _study(source, cleanup)
+
+
+def _study(source: str, cleanup: ExitStack) -> None:
+    given = command_options("convergence", "refine", "refinements", "report")
+    problem = load(source, reports := [Path(given["report"])] if "report" in given else [])
+    for path in reports:
+        claim(path, MPI.COMM_WORLD, cleanup)
+    rows = refine(problem, given.get("refine", "both"), given.get("refinements", 3), observers=[OptionCheck()])
     kind = "change" if problem.exact is None else "error"
     table = [["points", "steps", f"max {kind}", "order", f"L2 {kind}", "order"]]
     for row in rows:

@@ -14,7 +14,7 @@ from .arguments import USAGE, Arguments
 
 
 def main() -> int:
-    """0 if solved, 1 if a solve failed, 2 on bad input, 143 if stopped by SIGTERM after a checkpoint."""
+    """0 if solved, 1 if a solve failed, 2 on bad input, and 128 plus its number after a signal."""
     arguments = Arguments.split(sys.argv[1:])
     fault = arguments.fault()
     gc.disable()  # the imports make many objects and no garbage
@@ -25,7 +25,7 @@ def main() -> int:
     # These modules start PETSc when they are imported.
     from mpi4py import MPI
 
-    from ..output.recorder import Terminated
+    from ..output.signals import Interrupted, Terminated
     from .terminal import complain
 
     gc.freeze()
@@ -40,6 +40,9 @@ def main() -> int:
     except Terminated as stop:
         complain(stop.message)
         raise
+    except Interrupted as stop:
+        complain(str(stop))
+        return 130
     except (Exception, KeyboardInterrupt) as error:  # the other ranks may not know, and would wait for ever
         status = _explain(error)
         if MPI.COMM_WORLD.size > 1:
@@ -57,13 +60,14 @@ def _dispatch(arguments: Arguments) -> None:
         show(f"{USAGE}\n{options.help_text()}")
         return
     if "-help" in arguments.options:
-        show(options.help_text("Operator", "Command"))
+        show(options.help_text("Operator", "Problem", "Command"))
     with unwrapped():
         import_module(f".{arguments.words[0]}", __package__).run(*arguments.words[1:])
 
 
 def _explain(error: BaseException) -> int:
     if isinstance(error, KeyboardInterrupt):
+        print("petsc-riesz: interrupted", file=sys.stderr, flush=True)
         return 130
     if isinstance(error, MemoryError):
         print("petsc-riesz: out of memory: use fewer points or more nodes", file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..errors import InputError
-from ..plugin import options
+from ..plugin import database, options
 
 
 def show(text: str) -> None:
@@ -19,8 +19,7 @@ def show(text: str) -> None:
 
 def complain(text: str) -> None:
     """Collective. The one message of a run that ends early."""
-    if not options.given("options_left"):  # PETSc would list the options that the run did not reach
-        PETSc.Options().setValue("options_left", "false")
+    database.set_default("options_left", "false")  # PETSc would list those that the run did not reach
     if MPI.COMM_WORLD.rank == 0:
         print(f"petsc-riesz: {text}", file=sys.stderr, flush=True)
 
@@ -33,9 +32,9 @@ def show_table(rows: Iterable[Sequence[object]]) -> None:
 
 
 def command_options(command: str, *accepted: str) -> dict[str, Any]:
-    """The -riesz_* options. Of the Command group, only -riesz_steps and the accepted may be given."""
+    """The -riesz_* options. Of the Command group, only the accepted may be given."""
     given = options.read()
     for option in options.TABLE["Command"]:
-        if option.name in given and option.name not in ("steps", *accepted):
+        if option.name in given and option.name not in accepted:
             raise InputError(f"the {command} command does not take -riesz_{option.name}")
     return given

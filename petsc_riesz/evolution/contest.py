@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 
 from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..errors import ConvergenceError, InputError
-from ..plugin import options
-from ..plugin.configure import configure
+from ..plugin.configure import apply_settings
 from ..plugin.convergence import check_converged
+from ..plugin.settings import Settings
 from ..problems.problem import Problem
 from .failures import unwrapped
 from .run import Run
-from .settings import with_options
+from .timing import settled
 
 
-def _method(ksp: str, pc: str, **more: str) -> dict[str, str]:
+def _method(ksp: str, pc: str, **more: str | float) -> dict:
     chosen = {"pc_type": "python", "pc_python_type": f"petsc_riesz.{pc}"} if pc else {"pc_type": "none"}
-    return {"ksp_type": ksp, **chosen, **more}
+    return {"petsc": {"ksp_type": ksp, **chosen}, **more}
 
 
-_PAPER_CYCLE = {"riesz_levels": "galerkin", "riesz_coarsening": "full"}
+_PAPER_CYCLE = {"levels": "galerkin", "coarsening": "full"}
 METHODS = {
-    "V-cycle, omega = 1": _method("richardson", "MultigridPC", riesz_omega="1", **_PAPER_CYCLE),
-    "V-cycle, GPR": _method("richardson", "MultigridPC", riesz_omega="gpr", **_PAPER_CYCLE),
+    "V-cycle, omega = 1": _method("richardson", "MultigridPC", omega=1.0, **_PAPER_CYCLE),
+    "V-cycle, GPR": _method("richardson", "MultigridPC", omega="gpr", **_PAPER_CYCLE),
     "CG": _method("cg", ""),
     "CG, multigrid": _method("cg", "MultigridPC"),
     "CG, tau": _method("cg", "TauPC"),
@@ -45,16 +46,21 @@ class Entry:
     failure: str | None = None
 
 
-def first_system(problem: Problem, comm: MPI.Comm) -> list[PETSc.Mat | PETSc.Vec]:
-    """Collective. The Mat, the PC's Mat and the right-hand side, for the caller to destroy."""
+def first_system(problem: Problem, settings: Settings, comm: MPI.Comm) -> list[PETSc.Mat | PETSc.Vec]:
+    """Collective. The Mat, the PC's Mat and the right-hand side, for the caller to destroy.
+
+    In time, that is a step of backward Euler, and a hundredth of the run, unless the problem names others.
+    """
     system: list[PETSc.Mat | PETSc.Vec] = []
 
     def keep_first(ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
         if not system:
-            system.extend([*(mat.duplicate(copy=True) for mat in ksp.getOperators()), b.copy()])
+            system.extend([*(mat.duplicate(copy=True) for mat in ksp.getOperators()), -b])
 
+    stepping = settings.petsc_options("ts_") | {"ksp_max_it": "1"}
+    settings = replace(settings, zero_guess=True, petsc=stepping, defaults={"method": "beuler", "steps": 100})
     with ExitStack() as cleanup, unwrapped(), suppress(ConvergenceError):
-        run = Run(problem, comm, cleanup)
+        run = Run(settled(problem, settings), settings, comm, cleanup)
         run.ksp.setPreSolve(keep_first)
         run.advance()
     if not system or system[2].norm() == 0:
@@ -62,27 +68,34 @@ def first_system(problem: Problem, comm: MPI.Comm) -> list[PETSc.Mat | PETSc.Vec
     return system
 
 
-def race(problem: Problem, comm: MPI.Comm) -> list[Entry]:
-    """Collective. Each method solves the problem's first linear system from zero."""
-    system, entries = first_system(with_options(problem), comm), []
-    for name, method in METHODS.items():
-        patience = options.given("ksp_").get("max_it", str(_PATIENCE[method["ksp_type"]]))
-        _solve(name, method | {"ksp_max_it": "1"}, *system)  # one-time costs: imports and compilation
-        entries.append(_solve(name, method | {"ksp_max_it": patience}, *system))
+def race(problem: Problem, settings: Settings, comm: MPI.Comm, ready: Callable[[], None]) -> list[Entry]:
+    """Collective. Each method solves the problem's first linear system from zero.
+
+    `ready` is called once every method has read its options.
+    """
+    system = first_system(problem, settings, comm)
+    methods = {name: settings.updated(**method) for name, method in METHODS.items()}
+    for name, chosen in methods.items():  # one-time costs: imports and compilation
+        _solve(name, chosen.updated(petsc={"ksp_max_it": 1}), *system)
+    ready()
+    entries = []
+    for name, chosen in methods.items():
+        patience = settings.petsc.get("ksp_max_it", _PATIENCE[chosen.petsc["ksp_type"]])
+        entries.append(_solve(name, chosen.updated(petsc={"ksp_max_it": patience}), *system))
     for owned in system:
         owned.destroy()
     return entries
 
 
-def _solve(name: str, method: dict[str, str], mat: PETSc.Mat, definite: PETSc.Mat, b: PETSc.Vec) -> Entry:
+def _solve(name: str, settings: Settings, mat: PETSc.Mat, definite: PETSc.Mat, b: PETSc.Vec) -> Entry:
     entry, ksp, x = Entry(name), PETSc.KSP().create(mat.comm), b.duplicate()
     ksp.setOperators(mat, definite)
     size = b.norm()
     ksp.setMonitor(lambda ksp, iteration, norm: entry.residuals.append(norm / size))
     began = perf_counter()
     try:
-        with options.overridden(None, method), unwrapped():
-            configure(ksp)
+        with unwrapped():
+            apply_settings(ksp, settings)
             ksp.solve(b, x)
         check_converged(ksp)
     except (InputError, ConvergenceError) as error:

@@ -1,87 +1,94 @@
-"""The residual F = d u' + K u - f - r(u) and its Jacobian, as TS and SNES ask for them."""
+"""The equation capacity u' + K u = source + reaction on the grid, for all species together."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from petsc4py import PETSc
 
 from ..numerics.grid import Array
+from ..parallel.agree import together
 from ..parallel.slabs import Slabs
-from ..plugin.layout import slab_vector
-from ..plugin.matrix import create_operator
+from ..plugin.layout import zero_vector
+from ..plugin.operator import Operator
+from ..problems.history import History
 from ..problems.problem import Problem
-from .fields import Fields
+from .fields import Agreement, Fields
+from .reaction import Reaction
 
 
 class Equation:
-    """All methods are collective. The callbacks serve a steady problem too, without u'."""
+    """Arrays are indexed [species, z, y, x], and a Vec holds one such array. All methods are collective."""
 
-    def __init__(self, problem: Problem, slabs: Slabs, fields: Fields) -> None:
-        stiffness = problem.stiffness
-        self.fields, self.shape = fields, slabs.local_shape
-        inside = None if fields.outside is None else ~fields.outside
-        self.jacobian = create_operator(
-            stiffness.grid,
-            stiffness.orders,
-            stiffness.diffusivity,
-            scheme=stiffness.scheme,
-            comm=slabs.comm,
-            inside=inside,
-        )
-        self._stiffness = self.jacobian.getPythonContext().operator
-        self.linear = "reaction" not in fields
-        # A reaction can make the Jacobian indefinite. The PC gets one that never is.
-        self.definite = self.jacobian if self.linear else self.jacobian.duplicate(copy=True)
-        self.zero = slab_vector(slabs)  # F of this Vec takes no product
-        self.time = 0.0  # of the latest residual
-        self.end = math.inf  # which rounding must not carry the fields past
-        self._lowest = stiffness.lowest
-        self.damping: Array | float = self._lowest  # the linear terms' response to a smooth change of u
-        self._held = math.nan, math.nan  # the weight and the capacity's time in a linear Jacobian
+    def __init__(self, problem: Problem, slabs: Slabs) -> None:
+        self.slabs, self.comm, self.agreed = slabs, slabs.comm, Agreement(slabs.comm)
+        species = {"u": problem}
+        self.names = list(species)
+        self.shape = (len(species), *slabs.local_shape)
+        self.fields = [Fields(own, slabs, self.names, self.agreed) for own in species.values()]
+        self.reaction = Reaction(self.fields, self.names, self.agreed)
+        self.operators = [Operator.of(own.problem.stiffness, self.comm, own.outside) for own in self.fields]
+        self.lowest = self.per_species([operator.stiffness.lowest for operator in self.operators])
+        self.highest = self.per_species([operator.stiffness.highest for operator in self.operators])
+        self.outside = self.fields[0].outside
 
-    def residual(
-        self, u: PETSc.Vec, out: PETSc.Vec, rate: PETSc.Vec | None = None, t: float = 0, t_capacity: float = 0
-    ) -> None:
-        self.time = t = min(t, self.end)
-        source = self.fields.at("source", t)
-        capacity = 0.0 if rate is None else self.fields.at("capacity", min(t_capacity, self.end))
-        reaction = None if self.linear else self.fields.reaction(t, self._slab(u))
-        values = out.array_w.reshape(self.shape)
-        with np.errstate(all="ignore"):
-            if u == self.zero:
-                np.multiply(capacity, 0.0 if rate is None else self._slab(rate), out=values)
-            else:
-                self._stiffness.apply(u.array_r, values.reshape(-1))
-                if rate is not None:
-                    values += capacity * self._slab(rate)
-            values -= source
-            if reaction is not None:
-                values -= reaction
+    def per_species(self, values: Sequence[float] | Array) -> Array:
+        """Numbers, shaped to broadcast against a state."""
+        return np.reshape(values, (-1, *[1] * (len(self.shape) - 1)))
 
-    @np.errstate(over="ignore", invalid="ignore")  # the solvers report what is not finite
-    def linearize(self, u: PETSc.Vec, weight: float = 0, t: float = 0, t_capacity: float = 0) -> None:
-        """Make the Jacobian ∂F/∂u + weight ∂F/∂u'. If that is no change, the PC keeps its set-up."""
-        moment = self.fields.moment("capacity", min(t_capacity, self.end))
-        capacity = self.fields.at("capacity", moment) if weight else np.zeros(())
-        if not self.linear:
-            self.damping = weight * capacity + self._lowest
-            shift = weight * capacity - self.fields.reaction_slope(min(t, self.end), self._slab(u))
-            self._set_shift(self.jacobian, shift)
-            self._set_shift(self.definite, np.maximum(shift, 0))
-        # BDF takes its weight from differences of times, so equal steps differ by rounding.
-        elif moment != self._held[1] or not math.isclose(weight, self._held[0], rel_tol=1e-11):
-            self._set_shift(self.jacobian, weight * capacity)
-            self._held = weight, moment
+    def vector(self) -> PETSc.Vec:
+        """Zeros, for the caller to destroy."""
+        local, total = self.slabs.sizes
+        return zero_vector((len(self.names) * local, len(self.names) * total), self.comm)
 
-    def _set_shift(self, mat: PETSc.Mat, values: Array) -> None:
-        slab = np.broadcast_to(values, self.shape) if np.ndim(values) else values
-        mat.getPythonContext().set_shift(mat, np.ascontiguousarray(slab))
-
-    def _slab(self, vec: PETSc.Vec) -> Array:
+    def read(self, vec: PETSc.Vec) -> Array:
         return vec.array_r.reshape(self.shape)
 
-    def destroy(self) -> None:
-        for owned in (self.jacobian, self.definite, self.zero):
-            owned.destroy()
+    def write(self, vec: PETSc.Vec) -> Array:
+        return vec.array.reshape(self.shape)
+
+    def at(self, key: str, t: float) -> Array:
+        """A field of every species, which broadcasts against a state."""
+        return self._stacked(lambda own: own.at(key, t))
+
+    def initial(self) -> Array:
+        return self._stacked(Fields.initial)
+
+    def _stacked(self, field: Callable[[Fields], Array]) -> Array:
+        arrays = [np.array(field(own), copy=None, ndmin=len(self.shape) - 1) for own in self.fields]
+        return arrays[0][None] if len(arrays) == 1 else np.stack(np.broadcast_arrays(*arrays))
+
+    def moment(self, key: str, t: float) -> float:
+        return max(own.moment(key, t) for own in self.fields)
+
+    def diffuse(self, u: Array, out: Array) -> None:
+        """out = K u."""
+        for operator, own, image in zip(self.operators, u, out):
+            operator.apply(own.reshape(-1), image.reshape(-1))
+
+    @np.errstate(all="ignore")
+    def force(self, t: float, u: Array, reacting: bool = True) -> Array:
+        """capacity u'."""
+        self.diffuse(u, force := np.empty(self.shape))
+        np.subtract(self.at("source", t), force, out=force)
+        if self.reaction and reacting:
+            force += self.reaction(t, u)
+        return force
+
+    def history(self, end: float, u: Array) -> History:
+        """How the fields change in time, on all ranks' points."""
+        unknowns = dict(zip(self.names, u))
+        with together(self.comm):
+            histories = [
+                sampler.history(end, **unknowns)
+                for own in self.fields
+                for key, sampler in own.samplers.items()
+                if key != "exact"
+            ]
+        histories = [history for some in self.comm.allgather(histories) for history in some]
+        return History(
+            switches=sorted({time for history in histories for time in history.switches}),
+            peaks=sorted({peak for history in histories for peak in history.peaks}),
+            rough=any(history.rough for history in histories),
+        )

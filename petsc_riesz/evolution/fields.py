@@ -1,8 +1,8 @@
-"""A problem's fields on this rank's slab."""
+"""A problem's fields on this rank's points."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -16,69 +16,22 @@ from ..parallel.slabs import Slabs
 from ..problems.fields import Sampler
 from ..problems.problem import Problem
 
-_ROOT_EPSILON = 1.5e-8
+_UNSEEN = 0.3  # a field whose integral changes by this share between two sets of points is not resolved
 
 
-class Fields:
-    """All methods are collective. Arrays broadcast against the slab, and must not be modified."""
+class Agreement:
+    """Evaluates what may raise on one rank alone. Its methods are collective."""
 
-    def __init__(self, problem: Problem, slabs: Slabs) -> None:
-        stiffness = problem.stiffness
-        self.comm = slabs.comm
-        self.outside: NDArray[np.bool_] | None = None
-        self.needs_capacity = ""  # a stepper that fails where the capacity is 0
+    def __init__(self, comm: MPI.Comm) -> None:
+        self._comm = comm
         self._deferred: list[Exception] | None = None
-        self._latest: dict[str, tuple[float, Array]] = {}
-        orders = {f"order_{axis}": order for axis, order in zip(AXIS_NAMES, stiffness.orders)}
 
-        def sampler(key: str, *unknowns: str) -> Sampler:
-            label, field = f"{problem.name}: {key}", getattr(problem, key)
-            return Sampler(label, field, stiffness.grid, slabs.box, orders, unknowns, self.outside)
-
-        if problem.inside is not None:
-            with together(self.comm):
-                self.outside = np.broadcast_to(sampler("inside").finite() == 0, slabs.local_shape)
-            if self.comm.allreduce(bool(self.outside.all()), MPI.LAND):
-                raise InputError(
-                    f"{problem.name}: inside: the domain is empty: it holds no point of the grid"
-                )
-        time = () if problem.end is None else ("t",)
-        unknowns = {"initial": ("t",), "capacity": ("t",), "source": time, "exact": time}
-        with together(self.comm):
-            self._samplers = {
-                key: sampler(key, *names)
-                for key, names in (unknowns | {"reaction": ("u", *time)}).items()
-                if getattr(problem, key) is not None
-            }
-        # A rank that owns nothing knows as much as the others, since this depends on names alone.
-        self._timed = {key for key, sampler in self._samplers.items() if sampler.timed}
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._samplers
-
-    def moment(self, key: str, t: float) -> float:
-        """Equal at two times if the field is sure to be."""
-        return t if key in self._timed else 0.0
-
-    def at(self, key: str, t: float) -> Array:
-        """The capacity, the source or the exact solution, evaluated only if it may have changed."""
-        moment = self.moment(key, t)
-        if key not in self._latest or self._latest[key][0] != moment:
-            self._latest[key] = moment, self._agreed(lambda: self._checked(key, t))
-        return self._latest[key][1]
-
-    def _checked(self, key: str, t: float) -> Array:
-        sampler = self._samplers[key]
-        values = sampler.finite(t)
-        if key == "capacity":
-            sampler.require(values >= 0, "it must not be negative", values, t)
-        if key == "capacity" and self.needs_capacity:
-            rule = f"the stepper {self.needs_capacity} needs a positive capacity; use beuler or bdf"
-            sampler.require(values > 0, rule, values, t)
-        return values
+    @property
+    def failed(self) -> bool:
+        return bool(self._deferred)
 
     @contextmanager
-    def deferring_errors(self) -> Iterator[None]:
+    def deferring(self) -> Iterator[None]:
         """In the block, a field that raises gives NaN, and its exception is raised afterwards.
 
         So the solver stops in good order. An exception that passes through PETSc can be lost.
@@ -92,10 +45,10 @@ class Fields:
             if failures:
                 raise failures[0] from None
 
-    def _agreed(self, evaluate: Callable[[], Array]) -> Array:
+    def __call__(self, evaluate: Callable[[], Array]) -> Array:
         try:
             if not self._deferred:
-                with together(self.comm):
+                with together(self._comm):
                     return evaluate()
         except Exception as error:
             if self._deferred is None:
@@ -103,25 +56,88 @@ class Fields:
             self._deferred.append(error)
         return np.array(np.nan)
 
-    def take_initial(self, u: Array) -> None:
-        """Fill u. This works once, because an initial array is as large as u and is not kept."""
+
+class Fields:
+    """Those of one species. All methods are collective.
+
+    Arrays broadcast against this rank's block, and must not be modified.
+    """
+
+    def __init__(self, problem: Problem, slabs: Slabs, species: Sequence[str], agreed: Agreement) -> None:
+        self.problem, self.comm, self._slabs, self._agreed = problem, slabs.comm, slabs, agreed
+        self.outside: NDArray[np.bool_] | None = None
+        self.needs_capacity = ""  # a stepper that fails where the capacity is 0
+        self._latest: dict[str, tuple[float, Array]] = {}
+        if problem.inside is not None:
+            with together(self.comm):
+                self.outside = np.broadcast_to(self._sampler("inside").finite() == 0, slabs.local_shape)
+            if self.comm.allreduce(bool(self.outside.all()), MPI.LAND):
+                raise InputError(f"{problem.name}: inside: the domain is empty: it holds no point of the grid")
+        time = () if problem.end is None else ("t",)
+        unknowns = {"capacity": ("t",), "source": time, "exact": time, "reaction": (*species, *time)}
         with together(self.comm):
-            u[...] = self._samplers.pop("initial").finite()
+            self.samplers = {
+                key: self._sampler(key, *names) for key, names in unknowns.items() if getattr(problem, key) is not None
+            }
 
-    def check_reaction(self, t: float, u: Array) -> None:
+    def _sampler(self, key: str, *unknowns: str) -> Sampler:
+        problem = self.problem
+        label, grid = f"{problem.name}: {key}", problem.stiffness.grid
+        orders = {f"order_{axis}": order for axis, order in zip(AXIS_NAMES, problem.stiffness.orders)}
+        return Sampler(label, getattr(problem, key), grid, self._slabs.box, orders, unknowns, self.outside)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.samplers
+
+    def moment(self, key: str, t: float) -> float:
+        """Equal at two times if the field is sure to be."""
+        return t if self.samplers[key].timed else 0.0
+
+    def at(self, key: str, t: float) -> Array:
+        """The capacity, the source or the exact solution, evaluated only if it may have changed."""
+        moment = self.moment(key, t)
+        if key not in self._latest or self._latest[key][0] != moment:
+            self._latest[key] = moment, self._agreed(lambda: self._checked(key, t))
+        return self._latest[key][1]
+
+    def _checked(self, key: str, t: float) -> Array:
+        sampler = self.samplers[key]
+        values = sampler.finite(t)
+        if key == "capacity":
+            sampler.require(values >= 0, "it must not be negative", values, t)
+        if key == "capacity" and self.needs_capacity:
+            rule = f"the stepper {self.needs_capacity} needs a positive capacity; leave the method out"
+            sampler.require(values > 0, rule, values, t)
+        return values
+
+    def initial(self) -> Array:
+        """It is not kept, since it may be as large as u."""
         with together(self.comm):
-            self._samplers["reaction"].finite(t, u)
+            return self._sampler("initial", "t").finite()
 
-    def reaction(self, t: float, u: Array) -> Array:
-        """It may be NaN at a trial point of Newton's method, which then steps back."""
-        return self._agreed(lambda: self._samplers["reaction"](t, u))
+    def unresolved(self, times: Sequence[float]) -> list[str]:
+        """The fields that the grid cannot see: at one of these times, they are quite different between its points."""
+        keys = ["source"] if self.problem.end is None else ["initial", "source", "capacity"]
+        with together(self.comm):
+            samplers = {key: self.samplers.get(key) or self._sampler(key, "t") for key in keys}
+        return [
+            key
+            for key, sampler in samplers.items()
+            if not sampler.gridded and sampler.variables & set(AXIS_NAMES)
+            if self._differs_between_points(sampler, times if sampler.timed and key != "initial" else [0.0])
+        ]
 
-    def reaction_slope(self, t: float, u: Array) -> Array:
-        """∂r/∂u by a difference that points away from 0, where roots and logarithms end."""
-        value, step = self.reaction(t, u), np.abs(u)
-        step += 1e-3 * (self.comm.allreduce(step.max(initial=0), MPI.MAX) or 1.0)
-        step = np.copysign(_ROOT_EPSILON * step, u + 0.0)
-        with np.errstate(all="ignore"):
-            slope = (self.reaction(t, u + step) - value) / step
-        slope[~np.isfinite(slope)] = 0
-        return slope
+    def _differs_between_points(self, sampler: Sampler, times: Sequence[float]) -> bool:
+        grid = self.problem.stiffness.grid
+        points = grid.coordinates(self._slabs.box)
+        totals = np.zeros((len(times), 3))
+        with together(self.comm):
+            for row, t in zip(totals, times):
+                for column, shift in enumerate((0, -0.4, 0.4)):
+                    values = sampler.elsewhere([x + shift * h for x, h in zip(points, grid.spacing)], t)
+                    counted = np.isfinite(values) if self.outside is None else np.isfinite(values) & ~self.outside
+                    whole = np.broadcast_to(np.abs(values), self._slabs.local_shape)
+                    row[column] = whole.sum(where=counted)
+        on, *beside = self.comm.allreduce(totals).sum(axis=0)
+        between = sum(beside) / 2
+        return abs(on - between) > _UNSEEN * max(on, between) or not (on or sampler.timed)

@@ -1,72 +1,192 @@
-"""The SNES of a problem with a reaction: PETSc's Newton method, kept away from false roots."""
+"""Newton's method, stopped by the size of its error. A linear problem is the case of no curvature."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
-from mpi4py import MPI
-from numpy.typing import NDArray
 from petsc4py import PETSc
 
-from ..errors import InputError
 from ..numerics.grid import Array
-from ..plugin import options
-from .equation import Equation
+from ..plugin.convergence import residual_test
+from ..plugin.preconditioner import own_preconditioner
+from .guess import Guess
+from .reaction import sizes
+from .safeguard import Update, stopped_at_zero
+from .system import System
 
-LINEAR_RTOL = 1e-4  # the next iteration corrects what a linear solve leaves
-_BEND = 0.1  # of the reaction, relative to the linear terms
-
-
-def inexact() -> bool:
-    """Whether options loosen the linear solves or lag the Jacobian. A linear problem must then iterate."""
-    return any(name.startswith(("ksp_ew", "lag_jacobian")) for name in options.given("snes_"))
-
-
-def refuse_differences() -> None:
-    for name in options.given("snes_"):
-        if name in ("mf", "mf_operator", "fd", "fd_color"):
-            raise InputError(
-                f"option -snes_{name}: the Jacobian is known, and matrix-free already; leave it out"
-            )
+Reason = PETSc.SNES.ConvergedReason
+NOT_FINITE = -4  # PETSc has renamed this reason between releases
+NEGLIGIBLE = 1e-100  # values of u that count as 0
+_LOOSEST, _TIGHTEST = 0.1, 1e-13  # relative residuals of a linear solve
+_EARLY = 1e-3  # the same, while the curvature leaves more than that
 
 
-def prepare_newton(snes: PETSc.SNES, equation: Equation, state: PETSc.Vec) -> None:
-    """`state` is the Vec that holds u at the start of each step."""
+@dataclass
+class Goal:
+    """The error that a solve may leave: `share` of the size of each species, or of `scale` if that is larger."""
 
-    def limit_update(u: PETSc.Vec, decrease: PETSc.Vec) -> bool:
-        values, change = u.array_r, decrease.array
-        np.copyto(change, values, where=_unsafe_crossings(equation, values, values - change))
+    share: float
+    scale: Array | float = 0.0
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the user's settings ask of the method."""
+
+    zero_guess: bool  # a linear problem takes one solve from zero, to the KSP's own tolerance
+    direct: bool  # an exact preconditioner may stand in for the KSP
+    patience: int  # iterations that may pass without progress
+
+
+class Newton:
+    """The context of a Python SNES. All methods are collective.
+
+    Each linear solve is for a correction, so that a good guess saves iterations and hides no error.
+    """
+
+    def __init__(self, system: System, ksp: PETSc.KSP, habits: Habits, guess: Guess | None) -> None:
+        self.system, self._ksp, self._habits, self.guess = system, ksp, habits, guess
+        self.goal = Goal(ksp.rtol)
+        self.iterations: list[int] = []  # of each linear solve
+        self.stable_only = False  # whether a Jacobian that is not positive fails the solve
+        self.idle = False  # whether the SNES is handed the solution itself
+        self._gain: Array | float = math.inf  # the latest correction over its residual
+        self._curvature: Array | float = 0.0  # the latest error from curvature, over the square of its correction
+        self._residual, self._correction = system.equation.vector(), system.equation.vector()
+
+    def solve(self, snes: PETSc.SNES, offset: PETSc.Vec | None, u: PETSc.Vec) -> None:
+        def monitor(iteration: int, norm: float) -> None:
+            snes.setIterationNumber(iteration + 1)
+            snes.setFunctionNorm(norm)
+            snes.monitor(iteration, norm)
+
+        def linearize(u: PETSc.Vec) -> None:
+            snes.computeJacobian(u, self.system.jacobian, self.system.definite)
+
+        reason = Reason.CONVERGED_ITS
+        if not self.idle:  # computeFunction subtracts the offset
+            reason = self._iterate(snes.computeFunction, linearize, u, snes.max_it, self.guess, monitor)
+        snes.setConvergedReason(reason)
+
+    def relax(self, t: float, weight: Array, anchor: Array, u: PETSc.Vec, guess: Guess | None = None) -> int:
+        """Solve with the inertia weight (u - anchor), and give the reason for stopping."""
+        system = self.system
+
+        def residual(u: PETSc.Vec, out: PETSc.Vec) -> None:
+            system.residual(t, u, weight * (system.equation.read(u) - anchor), out)
+
+        return self._iterate(residual, lambda u: system.linearize(t, u, weight), u, 50, guess, lambda *_: None)
+
+    def _iterate(
+        self,
+        residual: Callable[[PETSc.Vec, PETSc.Vec], None],
+        linearize: Callable[[PETSc.Vec], None],
+        u: PETSc.Vec,
+        most: int,
+        guess: Guess | None,
+        monitor: Callable[[int, float], None],
+    ) -> int:
+        system, f = self.system, self._residual
+        if system.linear or guess:
+            residual(system.zero, f)  # which tells the time
+        if system.linear:
+            linearize(u)
+            if self._habits.direct and self._solves_directly(u):
+                return Reason.CONVERGED_ITS if math.isfinite(u.norm()) else NOT_FINITE
+        from_zero = system.linear and (self._habits.zero_guess or self._ksp.getType() == PETSc.KSP.Type.PREONLY)
+        if from_zero:
+            u.zeroEntries()
+        elif guess:
+            self._start_from(guess, u)
+        least, stalled = math.inf, 0
+        for iteration in range(most):
+            if iteration or not from_zero:
+                residual(u, f)
+            monitor(iteration, norm := f.norm())
+            if not math.isfinite(norm):
+                return NOT_FINITE
+            if not system.linear:
+                linearize(u)
+            excess = self._correct(u, norm, literal=from_zero)
+            if not self._ksp.is_converged:
+                return Reason.DIVERGED_LINEAR_SOLVE
+            if excess <= 1:
+                if guess:
+                    guess.add(system.time, u)
+                return Reason.CONVERGED_SNORM_RELATIVE
+            least, stalled = min(least, excess), 0 if excess < 0.9 * least else stalled + 1
+            if stalled > self._habits.patience * (1 if system.equation.reaction.cell is None else 5):
+                break
+        return Reason.DIVERGED_MAX_IT
+
+    def _start_from(self, guess: Guess, u: PETSc.Vec) -> None:
+        equation, latest = self.system.equation, guess.latest
+        if latest is not None and equation.reaction.cell is not None:  # what rests on a jump must stay there
+            latest.copy(u)
+            return
+        guess.fill(self.system.time, u)
+        if latest is not None and not equation.reaction.is_smooth:
+            equation.write(u)[...] = stopped_at_zero(self.system, equation.read(latest), equation.read(u))
+
+    def _solves_directly(self, u: PETSc.Vec) -> bool:
+        self._ksp.setUp()
+        context = own_preconditioner(pc := self._ksp.getPC())
+        if not (context and context.method and context.method.exact):
+            return False
+        self._residual.scale(-1)
+        pc.apply(self._residual, u)
+        self.iterations.append(1)
         return True
 
-    def limit_guess(snes: PETSc.SNES, guess: PETSc.Vec) -> None:  # which some steppers extrapolate
-        unsafe = _unsafe_crossings(equation, state.array_r, guess.array_r)
-        guess.array[unsafe] = 0
+    @np.errstate(all="ignore")
+    def _correct(self, u: PETSc.Vec, norm: float, literal: bool) -> float:
+        """Take one step, and give the error that is left as a multiple of the goal."""
+        system, equation, ksp = self.system, self.system.equation, self._ksp
+        f, correction, asked = self._residual, self._correction, ksp.rtol
+        if not literal:
+            bound = sizes(equation.read(f) / system.damping, equation.comm)
+            expected = np.minimum(bound, self._gain * norm)
+            allowed = np.maximum(self._allowed(equation.read(u), expected) / expected, self._curvature * expected)
+            ksp.setTolerances(rtol=float(np.clip(np.fmin.reduce(0.5 * allowed, initial=1), _TIGHTEST, _LOOSEST)))
+        test = residual_test(ksp)
+        test.lenient = not literal
+        try:
+            ksp.solve(f, correction)
+            test.finish(ksp)
+        finally:
+            ksp.setTolerances(rtol=asked)
+        self.iterations.append(ksp.getIterationNumber())
+        # CG notices when the curvature changes sign, but not when it is negative throughout.
+        if self.stable_only and not system.linear and f.dot(correction) < 0:
+            ksp.setConvergedReason(PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT)
+        if not ksp.is_converged:
+            return math.inf
+        if literal:
+            u.axpy(-1, correction)
+            return 0.0
+        change = sizes(equation.read(correction), equation.comm)
+        self._gain = change / norm if norm else math.inf
+        errors = test.reached * change
+        if system.linear:
+            u.axpy(-1, correction)
+            return float(np.max(errors / self._allowed(equation.read(u))))
+        values = equation.write(u)
+        update = Update(system, values, -equation.read(correction))
+        bent = update.errors()
+        self._curvature = np.minimum(np.nan_to_num(bent / change**2), _EARLY / change)
+        excess = float(np.max((errors + bent) / self._allowed(values + update.change)))
+        if excess <= 1 or update.hold_back():
+            values += update.change
+        return excess
 
-    snes.setType(PETSc.SNES.Type.NEWTONLS)
-    snes.setTolerances(atol=1e-100)  # PETSc's 1e-50 would freeze a small u that should grow
-    snes.setLineSearchPreCheck(limit_update)
-    snes.setInitialGuess(limit_guess)
+    def _allowed(self, u: Array, change: Array | float = 0.0) -> Array:
+        size = np.maximum(sizes(u, self.system.equation.comm), np.maximum(self.goal.scale, change))
+        return self.goal.share * np.maximum(size, NEGLIGIBLE)
 
-
-def _unsafe_crossings(equation: Equation, old: Array, new: Array) -> NDArray[np.bool_]:
-    """Collective. The points that must stop at 0, where the next iteration takes the slope anew.
-
-    Many reactions end at 0, as sqrt(u) does, or have a pole just below it, as u/(k + u) has. One
-    that is nearly straight from u to 0 needs no stop, which would only slow a moving zero down.
-    """
-    crossing = old * new < 0
-    if not equation.fields.comm.allreduce(bool(crossing.any()), MPI.LOR):
-        return crossing
-    u = old.reshape(equation.shape)
-    start, middle, end = (equation.fields.reaction(equation.time, share * u) for share in (1, 0.5, 0))
-    with np.errstate(all="ignore"):
-        straight = np.abs(start - 2 * middle + end) <= _BEND * equation.damping * np.abs(u)
-    return crossing & ~straight.ravel()
-
-
-def refuse_negative_curvature(ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
-    """Collective. A step longer than the reaction's time of growth must fail, and so be shortened.
-
-    CG notices when the curvature changes sign, but not when it is negative throughout.
-    """
-    if b.dot(x) < 0:
-        ksp.setConvergedReason(PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT)
+    def release(self) -> None:
+        for owned in (self._residual, self._correction, self.guess):
+            if owned is not None:
+                owned.destroy()

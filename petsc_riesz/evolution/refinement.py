@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from mpi4py import MPI
 from petsc4py import PETSc
@@ -12,12 +12,12 @@ from petsc4py import PETSc
 from ..errors import InputError
 from ..numerics.grid import Grid
 from ..parallel.window import Window
-from ..plugin import options
 from ..plugin.machine import check_memory, mpi_comm
+from ..plugin.settings import Settings
 from ..problems.problem import Problem
 from .result import Result, norms
-from .settings import with_options
-from .solve import solve
+from .solve import Observer, integrate
+from .timing import settled
 
 
 @dataclass(frozen=True)
@@ -33,32 +33,37 @@ class Refinement:
 
 
 def refine(
-    problem: Problem, what: str = "both", times: int = 3, comm: PETSc.Comm | MPI.Comm | None = None
+    problem: Problem,
+    what: str = "both",
+    times: int = 3,
+    comm: PETSc.Comm | MPI.Comm | None = None,
+    *,
+    settings: Settings | None = None,
+    observers: Sequence[Observer] = (),
 ) -> list[Refinement]:
-    """Collective. Halve the spacing, the time step or both, `times` times, to end near the problem's own."""
-    problem = with_options(problem)
+    """Collective. Solve on nested grids, and return a row for each.
+
+    It halves `what` ("space", "time" or "both") so many `times`, to end near the problem's own grid.
+    Where the error in time is controlled, the tolerance falls with each halving as a second-order error does.
+    """
+    settings = (settings or Settings()).with_options()
+    problem, settings = settled(problem, settings), replace(settings, changes={})
     if what not in ("space", "time", "both") or not 1 <= times <= 20:
-        raise InputError(
-            f"cannot refine {what!r} {times} times: choose space, time or both, and 1 to 20 times"
-        )
+        raise InputError(f"cannot refine {what!r} {times} times: choose space, time or both, and 1 to 20 times")
     if what == "time" and problem.end is None:
         raise InputError(f"{problem.name}: the problem is steady, so there is no time step to refine")
-    stepping = options.given("ts_")
-    if what != "space" and (
-        stepping.keys() & {"time_step", "dt"} or stepping.get("adapt_type", "none") != "none"
-    ):
+    stepping = {name.removeprefix("ts_"): value for name, value in settings.petsc.items()}
+    if what != "space" and (stepping.keys() & {"time_step", "dt"} or stepping.get("adapt_type", "none") != "none"):
         raise InputError("the time step cannot be refined while -ts_* options set it: use -riesz_steps")
     levels = list(_levels(problem, what, times))
     check_memory(levels[-1][0], mpi_comm(comm))
     rows: list[Refinement] = []
     before = None
-    for grid, steps in levels:
-        # Options beat the problem, so each level must be given as options.
-        sizes = {"riesz_n": ",".join(map(str, grid.shape))} | (
-            {"riesz_steps": str(steps)} if problem.end else {}
-        )
-        with options.overridden(None, sizes):
-            result = solve(problem, comm=comm)
+    told = problem.method or stepping.get("adapt_type") == "none"
+    for level, (grid, steps) in enumerate(levels):
+        tolerance = max(problem.tolerance / 4 ** (times if what == "space" else level) / 4, 1e-10)
+        refined = replace(problem, shape=grid.shape, steps=steps if told else None, tolerance=tolerance)
+        result = integrate(refined, settings, mpi_comm(comm), observers)
         errors = result.error_max, result.error_l2
         if problem.exact is None and before is not None:
             errors = _difference(before, result)
@@ -74,7 +79,8 @@ def _levels(problem: Problem, what: str, times: int) -> Iterator[tuple[Grid, int
     cells = [max(2, -(-(n + 1) // 2**times)) for n in grid.shape]
     for level in range(times + 1):
         shape = grid.shape if what == "time" else [count * 2**level - 1 for count in cells]
-        steps = problem.steps if what == "space" else -(-problem.steps // 2**times) * 2**level
+        steps = problem.steps or 100
+        steps = steps if what == "space" else -(-steps // 2**times) * 2**level
         yield Grid(shape, grid.bounds), steps
 
 
@@ -82,9 +88,7 @@ def _difference(coarse: Result, fine: Result) -> tuple[float, float]:
     """Collective. Its maximum and L2 norms, on the coarse points."""
     slabs, values = coarse.slabs, fine.local.T
     if fine.grid != coarse.grid:
-        shared = values[
-            (slice(1 - fine.slabs.planes.start % 2, None, 2), *[slice(1, None, 2)] * (values.ndim - 1))
-        ]
+        shared = values[(slice(1 - fine.slabs.planes.start % 2, None, 2), *[slice(1, None, 2)] * (values.ndim - 1))]
         wanted = [slabs.planes_of(rank) for rank in range(slabs.comm.size)]
         window = Window(slabs.comm, [edge // 2 for edge in fine.slabs.edges], wanted, slabs.plane_size)
         values = window.gather(shared.flatten()).reshape(slabs.local_shape)

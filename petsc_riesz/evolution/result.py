@@ -22,10 +22,13 @@ class Result:
     grid: Grid
     time: float | None  # None if the problem is steady
     steps: int
+    time_error: float | None  # an estimate, relative to the size of u
     iterations: list[int] = field(repr=False)  # of each linear solve
     error_max: float | None  # against the exact solution
     error_l2: float | None
     solver: dict[str, Any]  # method, omega for each level, omega_source
+    stepping: dict[str, Any]
+    unresolved: list[str]
     seconds: float
     slabs: Slabs = field(repr=False)
     local: Array = field(repr=False)  # this rank's slab of u, indexed [x, y, z]

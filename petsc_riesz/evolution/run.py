@@ -3,178 +3,162 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from functools import partial
 from time import perf_counter
 
+import numpy as np
 from mpi4py import MPI
 from petsc4py import PETSc
 
-from ..errors import ConvergenceError, InputError
+from ..errors import ConvergenceError
 from ..numerics.grid import Array
 from ..parallel.slabs import Slabs
-from ..plugin import options
-from ..plugin.configure import configure, describe
-from ..plugin.layout import slab_vector
-from ..plugin.machine import check_build, check_memory
+from ..plugin.configure import describe
+from ..plugin.machine import check_build, check_memory, share_cores
+from ..plugin.settings import Settings
 from ..problems.labels import labelled
 from ..problems.problem import Problem
-from . import newton
+from .controlled import Controlled
 from .equation import Equation
-from .failures import reason, unwrapped
-from .fields import Fields
-from .linear import LinearSolve
+from .integrator import Integrator
+from .marching import Marching
 from .result import Result, norms
+from .steady import Steady
 from .stepper import Stepper
+from .timing import Timing
+from .told import AsTold
 
 
 class Run:
-    """What observers see: the Vec `u`, the `snes`, the `ksp` and, unless it is steady, `stepper.ts`.
+    """What observers see of a solve. All methods are collective.
 
-    All methods are collective.
+    Attributes:
+        problem: The problem, with the settings applied.
+        grid: Its grid.
+        comm: The ranks, as mpi4py's communicator.
+        u: The present state, as a PETSc Vec.
     """
 
-    def __init__(self, problem: Problem, comm: MPI.Comm, cleanup: ExitStack) -> None:
+    def __init__(self, problem: Problem, settings: Settings, comm: MPI.Comm, cleanup: ExitStack) -> None:
         """Checks the input. PETSc's objects live until `cleanup` closes."""
         self._began = perf_counter()
-        self.problem, self.comm, self.grid = problem, comm, problem.stiffness.grid
+        self.problem, self.settings, self.comm, self.grid = problem, settings, comm, problem.stiffness.grid
+        self.timing = None if problem.end is None else Timing.of(problem, settings)
         check_build()
+        share_cores()
         with labelled(problem.name):
-            check_memory(self.grid, comm, _least_bytes(problem))
+            check_memory(self.grid, comm, _least_bytes(problem, self.timing))
         self.slabs = Slabs.even(comm, self.grid.shape)
-        self.fields = Fields(problem, self.slabs)
-        self.u = slab_vector(self.slabs)
+        self.equation = equation = Equation(problem, self.slabs)
+        self.u = equation.vector()
         cleanup.callback(self.u.destroy)
-        self.fields.take_initial(self.u.array_w.reshape(self.slabs.local_shape))
-        self.iterations: list[int] = []
-        self._solved = False
-        self.stepper: Stepper | None = None
-        equation = Equation(problem, self.slabs, self.fields)
-        cleanup.callback(equation.destroy)
-        self._create_solver(equation, cleanup)
+        equation.write(self.u)[...] = equation.initial()
+        self.integrator: Integrator
+        if self.timing is None:
+            self.integrator = Steady(equation, self.u, settings)
+        else:
+            kind = AsTold if self.timing.tolerance is None else Controlled
+            self.integrator = kind(equation, self.u, self.timing, settings)
+        cleanup.callback(self.integrator.destroy)
         self._check_fields()
-
-    def _create_solver(self, equation: Equation, cleanup: ExitStack) -> None:
-        steady, paper = self.problem.end is None, options.read().get("paper", False)
-        newton.refuse_differences()
-        if steady:
-            self.snes, residual = PETSc.SNES().create(self.comm), self.u.duplicate()
-            cleanup.callback(residual.destroy)
-            self.snes.setFunction(lambda snes, u, out: equation.residual(u, out), residual)
-            self.snes.setJacobian(
-                lambda snes, u, *_: equation.linearize(u), equation.jacobian, equation.definite
-            )
-        else:
-            ts = PETSc.TS().create(self.comm)
-            cleanup.callback(ts.destroy)
-            self.stepper, self.snes = Stepper(self.problem, equation, ts, self.u), ts.getSNES()
-        self.ksp = self.snes.getKSP()
-        cleanup.callback(self.snes.destroy)
-        cleanup.callback(self.ksp.destroy)
-        if not equation.linear:
-            newton.prepare_newton(self.snes, equation, self.u)
-        elif newton.inexact():
-            self.snes.setType(PETSc.SNES.Type.NEWTONLS)
-        else:
-            self.snes.setType(PETSc.SNES.Type.PYTHON)
-            self.snes.setPythonContext(LinearSolve(equation, extrapolate=not (steady or paper)))
-        self.ksp.setOperators(equation.jacobian, equation.definite)
-        self.ksp.setPostSolve(partial(_after_solve, self.iterations, not (steady or equation.linear)))
-        if not (equation.linear or paper):
-            self.ksp.setTolerances(rtol=newton.LINEAR_RTOL)
-        try:
-            with unwrapped():
-                configure(self.ksp)
-        except ImportError as error:
-            raise InputError(f"an option names a Python class that cannot be loaded: {error}") from None
-        if self.stepper:
-            self.stepper.read_options()
-        else:
-            self.snes.setFromOptions()
 
     def _check_fields(self) -> None:
         """At the first and the last time, so that most bad fields are found before any step."""
-        first, last = (min(self.stepper.size, self.end), self.end) if self.stepper else (0.0, 0.0)
-        for time in (last, first):
-            self.fields.at("source", time)
-            if self.stepper:
-                self.fields.at("capacity", time)
-        if "exact" in self.fields:
-            self.fields.at("exact", last)
-        if "reaction" in self.fields:
-            self.fields.check_reaction(first, self.slab)
+        first = min(self.timing.interval or 1e-3 * self.end, self.end) if self.timing else 0.0
+        for fields in self.equation.fields:
+            for time in (self.end, first):
+                for key in ("source", "capacity") if self.timing else ("source",):
+                    fields.at(key, time)
+            if "exact" in fields:
+                fields.at("exact", self.end)
+        self.equation.reaction.check(first, self.values)
+        peaks = self.integrator.schedule.peaks if isinstance(self.integrator, Marching) else []
+        times = [0.43 * self.end, *peaks[:: 1 + len(peaks) // 2]]
+        self.unresolved = [key for fields in self.equation.fields for key in fields.unresolved(times)]
 
     @property
-    def slab(self) -> Array:
-        """This rank's part of u, indexed [z, y, x]: a view that the next step overwrites."""
-        return self.u.array_r.reshape(self.slabs.local_shape)
+    def snes(self) -> PETSc.SNES:
+        """The nonlinear solver."""
+        return self.integrator.solver.snes
+
+    @property
+    def ksp(self) -> PETSc.KSP:
+        """The linear solver."""
+        return self.integrator.solver.ksp
+
+    @property
+    def stepper(self) -> Stepper | None:
+        """Its `ts` is PETSc's TS. None if the problem is steady."""
+        return self.integrator.stepper if isinstance(self.integrator, Marching) else None
+
+    @property
+    def iterations(self) -> list[int]:
+        return self.integrator.solver.newton.iterations
+
+    @property
+    def values(self) -> Array:
+        """This rank's part of u, indexed [species, z, y, x]: a view that the next step overwrites."""
+        return self.equation.read(self.u)
 
     @property
     def step(self) -> int:
-        return self.stepper.ts.getStepNumber() if self.stepper else 0
+        """How many steps have been recorded."""
+        return self.integrator.step
 
     @property
     def time(self) -> float:
-        return self.stepper.ts.getTime() if self.stepper else 0.0
+        """The time of u."""
+        return self.integrator.time
 
     @property
     def end(self) -> float:
-        return self.stepper.end if self.stepper else 0.0
+        return self.integrator.end
 
     @property
     def finished(self) -> bool:
-        return self.stepper.finished if self.stepper else self._solved
+        return self.integrator.finished
 
     @property
     def seconds(self) -> float:
         return perf_counter() - self._began
 
-    def advance(self) -> None:
-        """Take one step, or solve the steady problem. Raises ConvergenceError."""
-        with self.fields.deferring_errors():
-            self._advance()
-        self._solved = True
-
-    def _advance(self) -> None:
-        if self.stepper is None:
-            self.snes.solve(None, self.u)
-            if not self.snes.is_converged:
-                hint = "; Newton's method starts from initial, so try another" * ("reaction" in self.fields)
-                raise ConvergenceError(f"{self.problem.name}: the solve failed: {reason(self.snes)}{hint}")
-        elif not self.stepper.advance():
-            size = self.u.norm(PETSc.NormType.INFINITY)
-            what = "the solution blows up" if self.stepper.explodes else "the step failed"
-            raise ConvergenceError(
-                f"{self.problem.name}: {what} at t = {self.time:.6g}, "
-                f"where max |u| = {size:.3g}: {reason(self.snes)}"
-            )
+    def advance(self) -> bool:
+        """Take one step, or solve the steady problem. True if the run went back to t = 0 instead."""
+        try:
+            with self.equation.agreed.deferring():
+                if self.integrator.accurate:
+                    self.integrator.advance()
+                if self.integrator.accurate:
+                    return False
+                self.integrator.rewind()
+                return True
+        except ConvergenceError as error:
+            raise ConvergenceError(f"{self.problem.name}: {error}") from None
 
     def result(self) -> Result:
         """A copy of the present state."""
         error_max = error_l2 = None
-        if "exact" in self.fields:
-            error_max, error_l2 = norms(self.slab - self.fields.at("exact", self.time), self.grid, self.comm)
+        if "exact" in (fields := self.equation.fields[0]):
+            error_max, error_l2 = norms(self.values[0] - fields.at("exact", self.time), self.grid, self.comm)
+        stepping = self.integrator.figures()
         return Result(
             problem=self.problem,
             grid=self.grid,
-            time=self.time if self.stepper else None,
+            time=stepping.get("time"),
             steps=self.step,
+            time_error=stepping.get("time_error"),
             iterations=list(self.iterations),
             error_max=error_max,
             error_l2=error_l2,
             solver=describe(self.ksp),
+            stepping=stepping,
+            unresolved=self.unresolved,
             seconds=self.seconds,
             slabs=self.slabs,
-            local=self.slab.copy().T,
+            local=np.array(self.values[0]).T,
         )
 
 
-def _least_bytes(problem: Problem) -> int:
+def _least_bytes(problem: Problem, timing: Timing | None) -> int:
     """For each point, as measured: the vectors of TS and of Newton's method come on top of a solve's."""
-    stepping = 0 if problem.end is None else 40 if problem.steps < 4 else 80
+    stepping = 0 if timing is None else 120 if timing.tolerance is None else 320
     return 80 + stepping + (0 if problem.reaction is None else 64)
-
-
-def _after_solve(iterations: list[int], reacting: bool, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
-    iterations.append(ksp.getIterationNumber())
-    if reacting:
-        newton.refuse_negative_curvature(ksp, b, x)

@@ -55,8 +55,8 @@ class Grid:
     def axes(self, box: Box | None = None) -> tuple[Array, ...]:
         """The points of each axis, or those in `box`."""
         return tuple(
-            low + h * np.arange(points.start + 1, points.stop + 1, dtype=float)
-            for points, (low, _), h in zip(box or map(range, self.shape), self.bounds, self.spacing)
+            as_typed(low + h * np.arange(points.start + 1, points.stop + 1), max(abs(low), abs(high)), h)
+            for points, (low, high), h in zip(box or map(range, self.shape), self.bounds, self.spacing)
         )
 
     def coordinates(self, box: Box | None = None) -> tuple[Array, ...]:
@@ -65,6 +65,18 @@ class Grid:
 
     def __str__(self) -> str:
         return " x ".join(map(str, self.shape))
+
+
+def as_typed(values: ArrayLike, size: float, spacing: float = math.inf) -> Array:
+    """Values that rounding at this `size` has moved off a short decimal, moved back: 3 * 0.1 becomes 0.3.
+
+    So a user's function can compare them with such a decimal. None moves by a share of the `spacing`.
+    """
+    values, digits = np.asarray(values, float), 11 - math.floor(math.log10(size or 1))
+    if abs(digits) > 22:  # the power of ten would itself be rounded
+        return values
+    decimals = np.round(values, digits) + 0.0
+    return np.where(np.abs(decimals - values) <= min(4 * math.ulp(size), 1e-6 * spacing), decimals, values)
 
 
 def separable(factors: Sequence[Array]) -> Array:

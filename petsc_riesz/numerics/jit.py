@@ -64,8 +64,6 @@ def prefetch(context: Any, address: Any) -> Any:
         int32, (where,) = ir.IntType(32), arguments
         kind = ir.FunctionType(ir.VoidType(), [where.type, int32, int32, int32])
         read, keep, data = int32(0), int32(3), int32(1)
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [where, read, keep, data]
-        )
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [where, read, keep, data])
 
     return types.void(address), generate

@@ -53,9 +53,7 @@ def _neighbour(centre: Pointer, zeros: Pointer, k: int, where: Triple, step: int
 
 
 @helper
-def _add_axis(
-    total: Pointer, n: int, centre: Pointer, zeros: Pointer, where: Triple, step: int, band: Pointer
-) -> None:
+def _add_axis(total: Pointer, n: int, centre: Pointer, zeros: Pointer, where: Triple, step: int, band: Pointer) -> None:
     """The off-diagonal part of one axis. The axis along the row, whose step is 1, starts the sum."""
     c1, c2, c3, c4 = band[1], band[2], band[3], band[4]
     m1, p1 = _neighbour(centre, zeros, -1, where, step), _neighbour(centre, zeros, 1, where, step)

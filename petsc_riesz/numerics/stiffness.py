@@ -46,15 +46,11 @@ class Stiffness:
     scheme: str
 
     @classmethod
-    def on(
-        cls, grid: Grid, orders: ArrayLike, diffusivity: ArrayLike = 1.0, scheme: str = "centered"
-    ) -> Stiffness:
+    def on(cls, grid: Grid, orders: ArrayLike, diffusivity: ArrayLike = 1.0, scheme: str = "centered") -> Stiffness:
         """A single order or diffusivity serves every axis."""
         if scheme not in SCHEMES:
             raise InputError(f"unknown scheme {scheme!r}: {suggestion(str(scheme), SCHEMES)}")
-        stiffness = cls(
-            grid, _per_axis("orders", orders, grid), _per_axis("diffusivity", diffusivity, grid), scheme
-        )
+        stiffness = cls(grid, _per_axis("orders", orders, grid), _per_axis("diffusivity", diffusivity, grid), scheme)
         lowest = SCHEMES[scheme].lowest_order
         for name, order, k, h in zip(AXIS_NAMES, stiffness.orders, stiffness.diffusivity, grid.spacing):
             if not lowest < order <= 2:

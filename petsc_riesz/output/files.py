@@ -1,14 +1,16 @@
-"""Files that appear whole or not at all, and that all ranks write side by side."""
+"""Files that appear whole or not at all, and that all ranks write together through MPI-IO."""
 
 from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 from mpi4py import MPI
 
 from ..errors import InputError
@@ -21,48 +23,56 @@ STORED = np.dtype("<f8")  # every field in every file, with x fastest
 
 @contextmanager
 def writing(path: Path, comm: MPI.Comm) -> Iterator[None]:
-    """Collective. Agree on a failure in the block, which must not communicate."""
+    """Collective. Agree on a failure in the block."""
     with together(comm):
         try:
             yield
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+        except (OSError, MPI.Exception) as error:
+            cause = getattr(error, "strerror", None) or str(error).splitlines()[-1]
+            raise InputError(f"cannot write {path}: {cause}") from None
 
 
-def check_writable(path: Path, comm: MPI.Comm) -> None:
-    """Collective. It leaves no trace."""
+def claim(path: Path, comm: MPI.Comm, cleanup: ExitStack) -> None:
+    """Collective. Check that the file can be written, and keep other runs from it until `cleanup` closes."""
     with writing(path, comm):
-        if comm.rank == 0:
-            if path.exists() and not path.is_file():
-                raise OSError("it exists and is not a plain file")
-            if path.exists() and not os.access(path, os.W_OK):
-                raise OSError("it is read-only")
-            tempfile.NamedTemporaryFile(prefix=path.name, dir=path.resolve().parent).close()
+        if comm.rank:
+            return
+        if path.exists() and not path.is_file():
+            raise OSError("it exists and is not a plain file")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise OSError("it is read-only")
+        tempfile.NamedTemporaryFile(prefix=path.name, dir=path.resolve().parent).close()
+        lock = path.resolve().with_name(f".{path.resolve().name}.lock")
+        try:
+            cleanup.enter_context(FileLock(lock, blocking=False))
+        except Timeout:
+            raise OSError("another run is writing it; wait for that one, or choose another name") from None
+        cleanup.callback(lock.unlink, missing_ok=True)
 
 
 @contextmanager
-def replacing(path: Path, comm: MPI.Comm) -> Iterator[Path]:
-    """Collective. An empty draft, which takes the place of `path` if the block succeeds."""
+def replacing(path: Path, comm: MPI.Comm, size: int = 0) -> Iterator[Path]:
+    """Collective. An empty draft, which takes the place of `path` if the block succeeds.
+
+    A file of `size` bytes is tried first, since neither HDF5 nor a collective write recovers from a full disk.
+    """
     target = path.resolve()
-    draft = target.with_name(f"{target.name}.draft")
-    with writing(path, comm):
-        if comm.rank == 0:
-            draft.write_bytes(b"")
+    draft = target.with_name(f".{target.name}.draft")
     try:
-        yield draft
-        comm.Barrier()
         with writing(path, comm):
             if comm.rank == 0:
-                _sync(draft)
+                with draft.open("wb") as file:
+                    os.posix_fallocate(file.fileno(), 0, size + 1)
+                    file.truncate(0)
+        yield draft
+        with writing(path, comm):
+            if comm.rank == 0:
+                with draft.open("r+b") as file:
+                    os.fsync(file)
                 draft.replace(target)
     finally:
         if comm.rank == 0:
             draft.unlink(missing_ok=True)
-
-
-def _sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file)
 
 
 def write_on_root(path: Path, comm: MPI.Comm, write: Callable[[Path], object]) -> None:
@@ -77,31 +87,61 @@ def write_bytes(path: Path, comm: MPI.Comm, content: bytes) -> None:
     write_on_root(path, comm, lambda draft: draft.write_bytes(content))
 
 
-def write_fields(path: Path, slabs: Slabs, head: bytes, fields: Sequence[Array], tail: bytes = b"") -> None:
-    """Collective. The head, each whole field, and the tail. A rank passes and writes only its slabs."""
-    with replacing(path, slabs.comm) as draft, writing(path, slabs.comm), draft.open("r+b") as file:
-        if slabs.comm.rank == 0:
-            file.write(head)
-            file.seek(len(head) + len(fields) * slabs.sizes[1] * STORED.itemsize)
-            file.write(tail)
-        for index, values in enumerate(fields):
-            file.seek(len(head) + _offset(slabs, index))
-            file.write(np.ascontiguousarray(values, STORED).ravel().data)
-        file.flush()
-        os.fsync(file)
+def field_bytes(slabs: Slabs) -> int:
+    return slabs.sizes[1] * STORED.itemsize
 
 
-def read_field(path: Path, slabs: Slabs, head: int, index: int = 0) -> Array:
-    """This rank's slab of a field from `write_fields`, flat. It is short if the file is."""
-    return np.fromfile(path, STORED, slabs.sizes[0], offset=head + _offset(slabs, index))
+def write_fields(path: Path, slabs: Slabs, pieces: Iterable[bytes | Array]) -> None:
+    """Collective. Text and whole fields, one after the other. A rank passes only its block of a field."""
+    pieces = list(pieces)
+    ends = np.cumsum([len(piece) if isinstance(piece, bytes) else field_bytes(slabs) for piece in pieces]).tolist()
+    with replacing(path, slabs.comm, ends[-1]) as draft:
+        fill(draft, path, slabs, zip([0, *ends], pieces))
+
+
+def fill(draft: Path, path: Path, slabs: Slabs, pieces: Iterable[tuple[int, bytes | Array]]) -> None:
+    """Collective. Put each piece at its offset in the draft of `path`."""
+    comm, block = slabs.comm, MPI.DOUBLE
+    with ExitStack() as cleanup:
+        if slabs.sizes[0]:
+            corner = [points.start for points in slabs.box[::-1]]
+            block = MPI.DOUBLE.Create_subarray(slabs.shape[::-1], slabs.local_shape, corner).Commit()
+            cleanup.callback(block.Free)
+        with writing(path, comm):
+            file = MPI.File.Open(MPI.Intracomm(comm), os.fspath(draft), MPI.MODE_WRONLY)
+        cleanup.callback(file.Close)
+        for offset, piece in pieces:
+            with writing(path, comm):
+                if isinstance(piece, bytes):
+                    file.Set_view(offset)
+                    file.Write_all(b"" if comm.rank else piece)
+                else:
+                    file.Set_view(offset, MPI.DOUBLE, block)
+                    file.Write_all([np.ascontiguousarray(piece, STORED).ravel(), MPI.DOUBLE])
+        with writing(path, comm):
+            file.Sync()
+
+
+def read_fields(path: Path, slabs: Slabs, offset: int, count: int) -> Array:
+    """This rank's block of so many fields in a row, indexed [field, z, y, x]."""
+    whole = np.memmap(path, STORED, "r", offset, (count, *slabs.shape[::-1]))
+    return np.array(whole[:, *(slice(points.start, points.stop) for points in slabs.box[::-1])], float)
+
+
+def places(slabs: Slabs) -> np.ndarray:
+    """The number of each of this rank's points in the whole grid, indexed [z, y, x]."""
+    strides = np.cumprod([1, *slabs.shape[:-1]], dtype=np.uint64)
+    along = [stride * np.arange(own.start, own.stop, dtype=np.uint64) for stride, own in zip(strides, slabs.box)]
+    return reduce(np.add.outer, along[::-1])
 
 
 def checksum(values: Array, slabs: Slabs) -> int:
-    """Collective. The sum of each value's bits times an odd number that marks its place, modulo 2^64."""
-    bits = np.ascontiguousarray(values, float).ravel().view(np.uint64)
-    places = np.arange(2 * slabs.first + 1, 2 * (slabs.first + bits.size), 2, dtype=np.uint64)
-    return slabs.comm.allreduce(int(np.dot(bits ^ (bits >> np.uint64(32)), places))) % 2**64
+    """Collective. The sum of each value's bits times an odd number that marks its place, modulo 2^64.
 
-
-def _offset(slabs: Slabs, index: int) -> int:
-    return (index * slabs.sizes[1] + slabs.first) * STORED.itemsize
+    `values` is indexed [field, z, y, x].
+    """
+    marks, total = 2 * places(slabs).ravel() + np.uint64(1), 0
+    for number, field in enumerate(values):
+        bits = np.ascontiguousarray(field, float).ravel().view(np.uint64)
+        total += (2 * number + 1) * int(np.dot(bits ^ (bits >> np.uint64(32)), marks))
+    return slabs.comm.allreduce(total) % 2**64

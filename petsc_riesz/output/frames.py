@@ -1,7 +1,7 @@
 """The states of a run, on disk until it ends.
 
 Each is a .npy file of its own, so a kill cannot damage an earlier one, as it could in an open HDF5
-file. Every output is made from them once the run has worked.
+file. Every output is made from them.
 """
 
 from __future__ import annotations
@@ -15,68 +15,67 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..numerics.grid import Array, Grid
+from ..evolution.run import Run
+from ..numerics.grid import Array
 from ..parallel.agree import together
-from ..parallel.slabs import Slabs
-from .files import STORED, checksum, read_field, write_fields, writing
+from .files import STORED, checksum, read_fields, write_fields, writing
 
 
 class Frame(NamedTuple):
     step: int
     time: float
     checksum: int
-
-
-def npy_head(grid: Grid) -> bytes:
-    """With x fastest, an array indexed [x, y, z] is in Fortran order."""
-    head = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        head, {"descr": STORED.str, "fortran_order": True, "shape": grid.shape}
-    )
-    return head.getvalue()
+    attempt: int = 0  # a run that goes back must not write over the frames of its checkpoint
 
 
 class Frames:
-    """All methods but `path` are collective."""
+    """All methods but `path` and `open` are collective."""
 
-    def __init__(self, folder: Path, grid: Grid, slabs: Slabs) -> None:
-        self.folder, self.grid, self.slabs = folder, grid, slabs
+    def __init__(self, folder: Path, run: Run) -> None:
+        self.folder, self.grid, self.slabs, self.names = folder, run.grid, run.slabs, run.equation.names
         self.all: list[Frame] = []
+        self.attempt = 0
         self.keep = False  # if they are the only copy of a finished run
 
     def path(self, frame: Frame) -> Path:
-        return self.folder / f"frame-{frame.step}.npy"
+        return self.folder / f"frame-{frame.step}{f'-{frame.attempt}' if frame.attempt else ''}.npy"
 
     def add(self, step: int, time: float, values: Array) -> None:
         if self.all and self.all[-1].step == step:
             return
         with writing(self.folder, self.slabs.comm):
             self.folder.mkdir(exist_ok=True)
-        frame = Frame(step, time, checksum(values, self.slabs))
-        write_fields(self.path(frame), self.slabs, npy_head(self.grid), [values])
+        frame = Frame(step, time, checksum(values, self.slabs), self.attempt)
+        self.write_npy(self.path(frame), values)
         self.all.append(frame)
 
+    def write_npy(self, path: Path, values: Array) -> None:
+        """Indexed [x, y, z], and by species last if there are several. With x fastest that is Fortran's order."""
+        shape, head = self.grid.shape + (len(values),) * (len(values) > 1), io.BytesIO()
+        np.lib.format.write_array_header_1_0(head, {"descr": STORED.str, "fortran_order": True, "shape": shape})
+        write_fields(path, self.slabs, [head.getvalue(), *values])
+
     def read(self, frame: Frame) -> Array:
-        """This rank's slab, flat."""
+        """This rank's block, indexed [species, z, y, x]."""
         path = self.path(frame)
         with together(self.slabs.comm):
             try:
-                with path.open("rb") as file:
-                    np.lib.format.read_magic(file)
-                    np.lib.format.read_array_header_1_0(file)
-                    values = read_field(path, self.slabs, file.tell()).reshape(self.slabs.sizes[0])
+                values = read_fields(path, self.slabs, np.load(path, mmap_mode="r").offset, len(self.names))
             except Exception as error:  # NumPy passes on whatever a damaged header makes its parser raise
-                raise InputError(
-                    f"{path}, a part of the time series, is missing or damaged: {error}"
-                ) from None
+                raise InputError(f"{path}, a part of the time series, is missing or damaged: {error}") from None
         if checksum(values, self.slabs) != frame.checksum:
             raise InputError(f"{path}, a part of the time series, is damaged: its checksum is wrong")
         return values
+
+    def open(self, frame: Frame) -> Array:
+        """The whole of it, mapped, and indexed [x, y, z, species]."""
+        whole = np.load(self.path(frame), mmap_mode="r")
+        return whole if len(self.names) > 1 else whole[..., None]
 
     def remove(self, but: Collection[Frame]) -> None:
         """Only rank 0 acts, and nobody waits: this also runs when an error ends the run."""
         if self.slabs.comm.rank == 0 and not self.keep:
             with suppress(OSError):
-                for path in set(self.folder.glob("frame-*.npy*")) - set(map(self.path, but)):
+                for path in set(self.folder.glob("*frame-*.npy*")) - set(map(self.path, but)):
                     path.unlink()
                 self.folder.rmdir()  # if it is empty

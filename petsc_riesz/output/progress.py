@@ -21,17 +21,21 @@ class Progress(Observer):
 
     def start(self, run: Run, cleanup: ExitStack) -> None:
         self._bar: Any = None
+        self._again = ""
         self._origin: tuple[float, float] | None = None
         self._pause, self._due = self._delay, run.seconds + self._delay
         cleanup.callback(lambda: self._bar is None or self._bar.close())
 
-    def record(self, run: Run) -> None:
+    def rewind(self, run: Run) -> None:
+        self._origin, self._again = None, ", going over it again"
+
+    def watch(self, run: Run) -> None:
         self._origin = self._origin or (run.time, run.seconds)
         time, seconds = self._origin
         if run.comm.rank or run.finished or run.time == time or run.seconds < self._due:
             return
         left = (run.seconds - seconds) * (run.end - run.time) / (run.time - time)
-        status = f"step {run.step}, t = {run.time:.6g} of {run.end:g}, about {left:.0f} s left"
+        status = f"step {run.step}, t = {run.time:.6g} of {run.end:g}, about {left:.0f} s left{self._again}"
         if sys.stderr.isatty():
             self._show(run.time / run.end, status)
         else:

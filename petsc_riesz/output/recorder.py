@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 import os
 import signal
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from types import FrameType
 
 from mpi4py import MPI
 
@@ -17,34 +15,35 @@ from ..errors import ConvergenceError, InputError, suggestion
 from ..evolution.result import Result
 from ..evolution.run import Run
 from ..evolution.solve import Observer
-from . import formats, pictures
+from ..plugin.settings import Settings
+from ..problems.problem import Problem
+from . import formats, pictures, signals
 from .checkpoint import Checkpoint
-from .files import check_writable
+from .files import claim
 from .frames import Frames
 
-_FIELDS: dict[str, Callable[[Path, Frames], None]] = {
+_WRITERS: dict[str, Callable[[Path, Frames, Run], None]] = {
     ".h5": formats.write_hdf5,
     ".pvd": formats.write_pvd,
     ".vti": formats.write_vti,
     ".npy": formats.write_npy,
+    **dict.fromkeys(pictures.STILL, pictures.write_picture),
+    ".gif": pictures.write_animation,
 }
-_PICTURES = {**dict.fromkeys(pictures.STILL, pictures.write_picture), ".gif": pictures.write_animation}
 _SERIES = (".h5", ".pvd", ".gif")  # the others hold the last state
-
-
-class Terminated(SystemExit):
-    """SIGTERM stopped the run after a checkpoint. Uncaught, it ends Python with the usual status."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(128 + signal.SIGTERM)
-        self.message = message
+_FRAMES = 100
+_PREVIEW_SHARE = 0.05  # of the run's time, at most
 
 
 class Output(Observer):
-    """Writes `files` once the run has worked; their endings choose the formats.
+    """Writes files once the run has worked, and keeps a checkpoint on the way.
 
-    A time series holds every `every`-th step and the last: by default about 100. The `checkpoint`
-    is written every `checkpoint_seconds`, on SIGTERM and at the end. If it exists, the run resumes.
+    Args:
+        files: Their endings choose the formats.
+        every: A time series holds every so-manyth step, and the last. By default it has about 100.
+        checkpoint: Written every `checkpoint_seconds`, on a signal and at the end. If it exists, the run resumes.
+        checkpoint_seconds: By the clock on the wall.
+        preview_seconds: The least pause between two copies of the series so far, as NAME.partial.h5 and its like.
     """
 
     def __init__(
@@ -53,82 +52,125 @@ class Output(Observer):
         every: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_seconds: float = 600.0,
+        preview_seconds: float = 20.0,
     ) -> None:
         self.files = [Path(file) for file in files]
         self._checkpoint_path = None if checkpoint is None else Path(checkpoint)
-        self._every, self._seconds = every, checkpoint_seconds
+        self._every, self._checkpoint_pause, self._preview_pause = every, checkpoint_seconds, preview_seconds
         self._series = [path for path in self.files if path.suffix.lower() in _SERIES]
+        self._partial = [path.with_suffix(f".partial{path.suffix}") for path in self._series]
         self._paths = [self._checkpoint_path, *self.files] if self._checkpoint_path else self.files
         self.resumed_at: float | None = None  # the time of the checkpoint that the run started from
         for path in self.files:
-            if path.suffix.lower() not in _FIELDS | _PICTURES:
-                raise InputError(
-                    f"{path}: unknown kind of output: {suggestion(path.suffix, _FIELDS | _PICTURES)}"
-                )
-        if not self._paths or len({path.resolve() for path in self._paths}) < len(self._paths):
-            raise InputError("each output and the checkpoint needs a file name of its own")
-        if every is not None and every < 1:
-            raise InputError(f"every is {every}: it must be a number of steps, at least 1")
+            if path.suffix.lower() not in _WRITERS:
+                raise InputError(f"{path}: unknown kind of output: {suggestion(path.suffix, _WRITERS)}")
+        if not self._paths:
+            raise InputError("Output needs a file or a checkpoint")
+        if every is not None and not (every >= 1 and self._series):
+            raise InputError(f"every is {every}: it takes a number of steps, at least 1, and needs a time series")
+
+    def paths(self) -> list[Path]:
+        return self._paths + self._partial
+
+    def prepare(self, problem: Problem, settings: Settings, comm: MPI.Comm) -> Settings:
+        self._checkpoint = self._checkpoint_path and Checkpoint(self._checkpoint_path, comm)
+        return self._checkpoint.adopted(problem, settings) if self._checkpoint else settings
 
     def start(self, run: Run, cleanup: ExitStack) -> None:
         for path in self._paths:
-            check_writable(path, run.comm)
-        if any(path.suffix.lower() == ".h5" for path in self.files):
-            formats.check_hdf5()
-        self._frames = Frames(Path(f"{self._paths[0]}.frames"), run.grid, run.slabs)
-        self._stride = self._every or (math.ceil(run.end / run.stepper.size / 100.001) if run.stepper else 1)
-        self._checkpoint = checkpoint = self._checkpoint_path and Checkpoint(
-            self._paths[0], run, self._frames
+            claim(path, run.comm, cleanup)
+        self._frames = frames = Frames(Path(f"{self._paths[0]}.frames"), run)
+        checkpoint = self._checkpoint
+        self.resumed_at = run.time if checkpoint and checkpoint.attach(run, frames) else None
+        if self.resumed_at and not frames.all:
+            self._refuse_late_series(run)
+        cleanup.callback(lambda: frames.remove(but=checkpoint.saved_frames if checkpoint else ()))
+        self._saved_time, self._previewed = run.time, False
+        self._checkpoint_due, self._preview_due = (
+            run.seconds + self._checkpoint_pause,
+            run.seconds + self._preview_pause,
         )
-        self.resumed_at = run.time if checkpoint and checkpoint.restore() else None
-        cleanup.callback(lambda: self._frames.remove(but=checkpoint.saved_frames if checkpoint else ()))
-        self._first_step, self._saved_at, self._terminated = run.step, run.seconds, False
-        if checkpoint and threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, self._note_signal)
-            cleanup.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL if before is None else before)
+        wanted = [signal.SIGINT] * bool(run.timing and (checkpoint or self._series))
+        self._listener = signals.Listener(wanted + [signal.SIGTERM, signal.SIGUSR1] * bool(checkpoint), cleanup)
 
-    def _note_signal(self, number: int, frame: FrameType | None) -> None:
-        self._terminated = True
+    def _refuse_late_series(self, run: Run) -> None:
+        """A series that begins at the checkpoint must not be mistaken for, or replace, a whole one."""
+        for path in self._series:
+            if run.comm.bcast(run.finished or path.exists()):
+                raise InputError(
+                    f"{path}: the checkpoint {self._checkpoint_path} holds no frames before t = {run.time:g}: "
+                    "remove it to compute the whole series" + ", or choose a new name" * (not run.finished)
+                )
 
     def record(self, run: Run) -> None:
-        if self._series and run.step % self._stride == 0:
-            self._frames.add(run.step, run.time, run.slab)
-        if not self._checkpoint:
-            return
-        self._checkpoint.remember()
-        # The signal may reach one rank only, and the ranks' clocks differ.
-        wish = 2 if self._terminated else run.finished or run.seconds - self._saved_at >= self._seconds
-        wish = run.comm.allreduce(int(wish), MPI.MAX)
-        if wish and run.step > self._first_step:
-            self._checkpoint.save()
-            self._saved_at = run.seconds
-        if wish == 2:
-            raise Terminated(
-                f"stopped by SIGTERM at t = {run.time:.6g}: "
-                f"run the same again to resume from {self._checkpoint.path}"
+        if (self._series or self._frames.all) and self._wants_frame(run):
+            self._frames.add(run.step, run.time, run.values)
+
+    def _wants_frame(self, run: Run) -> bool:
+        timing, frames = run.timing, self._frames.all
+        if timing is None or not frames or run.time in timing.times:
+            return True
+        if timing.interval:
+            number, stride = (
+                run.time / timing.interval,
+                math.ceil(run.end / timing.interval / (_FRAMES + 1e-3)),
             )
+            return abs(number - round(number)) < 1e-6 and round(number) % (self._every or stride) == 0
+        if self._every:
+            return run.step % self._every == 0
+        return len(frames) < _FRAMES / 2 or run.time - frames[-1].time >= run.end / _FRAMES
+
+    def rewind(self, run: Run) -> None:
+        frames = self._frames
+        frames.all, frames.attempt = (
+            [frame for frame in frames.all if frame.time < run.time],
+            frames.attempt + 1,
+        )
+        frames.remove(but=frames.all + (self._checkpoint.saved_frames if self._checkpoint else []))
+        run.comm.Barrier()
+        self._saved_time = math.nan
+
+    def watch(self, run: Run) -> None:
+        # A signal may reach one rank only, and the ranks' clocks differ.
+        wishes = self._listener.heard, run.seconds >= self._checkpoint_due, run.seconds >= self._preview_due
+        heard, save, preview = map(max, zip(*run.comm.allgather(wishes)))
+        if self._checkpoint and (heard or save or run.finished) and run.time != self._saved_time:
+            self._checkpoint.save()
+            self._saved_time, self._checkpoint_due = run.time, run.seconds + self._checkpoint_pause
+        if heard and self._checkpoint:
+            signals.stop(heard, run.time, f"run the same again to resume from {self._checkpoint.path}")
+        if heard:
+            signals.stop(heard, run.time, f"the steps before that are in {self._write_partial(run)}")
+        if preview and self._frames.all and not run.finished:
+            began, self._previewed = run.seconds, True
+            self._write(run, [path for path in self._partial if path.suffix.lower() != ".gif"])
+            self._preview_due = run.seconds + max(self._preview_pause, (run.seconds - began) / _PREVIEW_SHARE)
 
     def finish(self, run: Run, result: Result) -> None:
         try:
+            if self.files:
+                self._frames.add(run.step, run.time, run.values)
             self._write(run, self.files)
         except Exception as error:
             self._frames.keep = True
             error.add_note(f"The run's states remain as .npy files in {self._frames.folder}.")
             raise
+        if run.comm.rank == 0 and (self._previewed or self.resumed_at):
+            for path in self._partial:
+                path.unlink(missing_ok=True)
+                if path.suffix.lower() == ".pvd":
+                    formats.remove_images(path)
 
     def fail(self, run: Run, error: ConvergenceError) -> None:
+        if run.time and self._series:
+            error.add_note(f"The steps before that are in {self._write_partial(run)}.")
+
+    def _write_partial(self, run: Run) -> str:
         """The series up to a failure shows what went wrong. It must not replace an earlier one."""
-        if run.step and self._series:
-            paths = [path.with_suffix(f".partial{path.suffix}") for path in self._series]
-            self._write(run, paths)
-            error.add_note(f"The steps before that are in {', '.join(map(str, paths))}.")
+        self._frames.add(run.step + (not run.integrator.recorded), run.time, run.values)
+        self._write(run, self._partial)
+        return ", ".join(map(str, self._partial))
 
     def _write(self, run: Run, paths: list[Path]) -> None:
-        if paths:
-            self._frames.add(run.step, run.time, run.slab)
-        title, masked = Path(run.problem.name).name, run.fields.outside is not None
         for path in paths:
-            if (suffix := path.suffix.lower()) in _FIELDS:
-                _FIELDS[suffix](path, self._frames)
-            else:
-                _PICTURES[suffix](path, self._frames, title, masked)
+            _WRITERS[path.suffix.lower()](path, self._frames, run)

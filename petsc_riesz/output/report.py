@@ -14,7 +14,7 @@ from ..errors import ConvergenceError
 from ..evolution.result import Result
 from ..evolution.run import Run
 from ..evolution.solve import Observer
-from .files import check_writable, write_bytes
+from .files import claim, write_bytes
 
 
 class Report(Observer):
@@ -23,14 +23,15 @@ class Report(Observer):
     def __init__(self, file: str | os.PathLike[str]) -> None:
         self.path = Path(file)
 
+    def paths(self) -> list[Path]:
+        return [self.path]
+
     def start(self, run: Run, cleanup: ExitStack) -> None:
-        check_writable(self.path, run.comm)
+        claim(self.path, run.comm, cleanup)
 
     def finish(self, run: Run, result: Result) -> None:
         errors = {"error_max": result.error_max, "error_l2": result.error_l2}
-        self._write(
-            run, converged=True, **result.solver, **{k: v for k, v in errors.items() if v is not None}
-        )
+        self._write(run, converged=True, **result.solver, **{k: v for k, v in errors.items() if v is not None})
 
     def fail(self, run: Run, error: ConvergenceError) -> None:
         self._write(run, converged=False, failure=str(error))
@@ -43,11 +44,8 @@ class Report(Observer):
             "orders": stiffness.orders,
             "scheme": stiffness.scheme,
             "ranks": run.comm.size,
-            **(
-                {"stepper": run.stepper.description, "steps": run.step, "time": run.time}
-                if run.stepper
-                else {}
-            ),
+            **run.integrator.figures(),
+            "unresolved": run.unresolved,
             **outcome,
             "seconds": run.seconds,
             "iterations": run.iterations,
@@ -66,7 +64,7 @@ def summary(result: Result) -> dict[str, str]:
     counts, solver = result.iterations, result.solver
     lines = {"problem": f"{result.problem.name}: {result.problem.stiffness}"}
     if result.time is not None:
-        lines["steps"] = f"{result.steps}, to t = {result.time:g}"
+        lines |= _stepping(result.stepping)
     lines["solver"] = solver["method"]
     lines["iterations"] = str(sum(counts))
     if len(counts) > 1:
@@ -77,9 +75,20 @@ def summary(result: Result) -> dict[str, str]:
         lines["residual"] = f"{solver['rounding_floor']:.1e}: rounding allows no less on this grid"
     if result.error_max is not None:
         lines["error"] = f"{result.error_max:.3e} at most, {result.error_l2:.3e} in L2"
+    if result.unresolved:
+        fields = " and ".join(dict.fromkeys(result.unresolved))
+        lines["warning"] = f"the grid does not resolve {fields}: it is quite different between the points"
     ranks = result.slabs.comm.size
     lines["time"] = f"{result.seconds:.2f} s on {ranks} rank{'s' * (ranks > 1)}"
     return lines
+
+
+def _stepping(figures: dict[str, Any]) -> dict[str, str]:
+    steps, taken, passes = figures["steps"], figures["steps_taken"], figures.get("passes", 1)
+    how = f"{taken} " * (taken != steps) + f"of {figures['stepper']}" + f", at try {passes}" * (passes > 1)
+    error = "not known" if figures["time_error"] is None else f"about {figures['time_error']:.1e} of the size of u"
+    control = f"tolerance {figures['tolerance']:g}" if figures["tolerance"] else "steps as named, so not controlled"
+    return {"steps": f"{steps}, to t = {figures['time']:g} ({how})", "time error": f"{error} ({control})"}
 
 
 def _span(values: Iterable[float]) -> str:

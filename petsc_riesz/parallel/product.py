@@ -53,9 +53,7 @@ class SplitProduct:
 
     def __init__(self, slabs: Slabs, column: Column) -> None:
         self._shape = len(slabs.planes), slabs.plane_size
-        self._transpose = Transpose(
-            slabs.comm, slabs.edges, split(slabs.plane_size, slabs.comm.size, slabs.busy)
-        )
+        self._transpose = Transpose(slabs.comm, slabs.edges, split(slabs.plane_size, slabs.comm.size, slabs.busy))
         self._lines = LineProduct(column(range(slabs.shape[-1])), self._transpose.columns.shape[1])
 
     def apply(self, x: Array, y: Array) -> None:

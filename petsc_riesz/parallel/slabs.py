@@ -35,9 +35,7 @@ class Slabs:
         ranks = self.comm.size
         edges = [edge if shape[-1] == self.shape[-1] else edge // 2 for edge in self.edges]
         group = 1 << (-(-ranks // max(math.prod(shape) // share, 1)) - 1).bit_length()
-        return Slabs(
-            self.comm, shape, tuple(edges[min(-(-rank // group) * group, ranks)] for rank in range(ranks + 1))
-        )
+        return Slabs(self.comm, shape, tuple(edges[min(-(-rank // group) * group, ranks)] for rank in range(ranks + 1)))
 
     def planes_of(self, rank: int) -> range:
         return range(self.edges[rank], self.edges[rank + 1])

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from . import options
 from .multigrid.cycle import Cycle, MultigridPC
 from .operator import Operator
 from .preconditioner import Method
+from .settings import Settings
 from .spectral import FastDiagonalization
 
 _ALWAYS, _LONGEST_AXIS = 200, 800
@@ -18,8 +18,8 @@ class AutomaticPC(MultigridPC):
     It chooses again when the operator changes. Any multigrid option selects multigrid.
     """
 
-    def choose(self, operator: Operator, prefix: str) -> type[Method]:
-        if options.for_multigrid(prefix):
+    def choose(self, operator: Operator, settings: Settings) -> type[Method]:
+        if settings.wants_multigrid:
             return Cycle
         (low, high), grid = operator.shift_range, operator.stiffness.grid
         constant = operator.outside is None and high - low <= _SPREAD * (low + operator.stiffness.lowest)

@@ -47,6 +47,8 @@ class TrueResidualTest:
         """No iteration before the `earliest` passes."""
         self._norm, self._default_rtol, self._earliest = norm, default_rtol, earliest
         self.floor: float | None = None  # the relative residual, if rounding ended the last solve
+        self.reached = 0.0  # the worst relative residual of the last solve, if it passed
+        self.lenient = False  # whether the rounding floor passes under any tolerance
 
     def __call__(self, ksp: PETSc.KSP, iteration: int, estimate: float) -> int:
         if ksp.getNormType() == PETSc.KSP.NormType.NONE:
@@ -58,23 +60,27 @@ class TrueResidualTest:
         if iteration < self._earliest:
             return Reason.ITERATING
         if estimate <= self._goal and estimate + self._drift(ksp, iteration) <= self._goal:
+            self.reached = estimate / self._reference if estimate else 0.0
             return self._passed(estimate)
         due = estimate <= self._look_below or (iteration and iteration % _PERIOD == 0)
         if due and (reason := self._look(ksp, estimate)):
             return reason
         return Reason.DIVERGED_DTOL if estimate > self._diverged else Reason.ITERATING
 
-    def accepts(self, ksp: PETSc.KSP) -> bool:
-        """Collective. Judge a solve that never called the test, as preonly does not."""
-        self._start(ksp, 0.0)
-        return all(measure.size <= max(measure.goal, measure.floor) for measure in self._measure(ksp))
+    def finish(self, ksp: PETSc.KSP) -> None:
+        """Collective. Preonly reports success whatever its PC left; fail it unless that meets the tolerance."""
+        if ksp.getType() == PETSc.KSP.Type.PREONLY and ksp.is_converged:
+            self._start(ksp, 0.0)
+            if any(measure.size > max(measure.goal, measure.floor) for measure in self._measure(ksp)):
+                ksp.setConvergedReason(Reason.DIVERGED_MAX_IT)
 
     def _start(self, ksp: PETSc.KSP, estimate: float) -> None:
         b, (mat, preconditioning) = ksp.getRhs(), ksp.getOperators()
-        self.floor, self._excess = None, math.inf
+        self.floor, self._excess, self.reached = None, math.inf, ksp.rtol
         self._reference, self._atol = b.norm(self._norm) or estimate, ksp.atol * (ksp.atol > _PETSC_ATOL)
         self._goal = max(ksp.rtol * self._reference, self._atol)
         low, high = _diagonal_range(preconditioning)
+        highest = high if mat == preconditioning else _diagonal_range(mat)[1]
         self._scaled = self._norm == PETSc.NormType.NORM_2 and high > _CONTRAST * low
         comparable = ksp.getNormType() == PETSc.KSP.NormType.UNPRECONDITIONED
         size = self._reference if comparable else estimate
@@ -82,8 +88,8 @@ class TrueResidualTest:
             size *= math.sqrt(b.getSize())
         self._look_below = max(ksp.rtol * size, self._atol)
         self._diverged = ksp.divtol * max(estimate, size) * (high / low if self._scaled else 1)
-        tracked = comparable and ksp.getType() in _IN_PLACE and mat == preconditioning and not self._scaled
-        self._bound = 3 * high if tracked and self._norm == PETSc.NormType.NORM_2 else math.inf  # of |A|
+        tracked = comparable and ksp.getType() in _IN_PLACE and not self._scaled
+        self._bound = 3 * highest if tracked and self._norm == PETSc.NormType.NORM_2 else math.inf  # of |A|
         self._guess = ksp.getSolution().norm() if tracked else 0.0
 
     def _drift(self, ksp: PETSc.KSP, iteration: int) -> float:
@@ -98,16 +104,17 @@ class TrueResidualTest:
     def _look(self, ksp: PETSc.KSP, estimate: float) -> int:
         measures = self._measure(ksp)
         size = measures[0].size
+        self.reached = ksp.rtol * max(measure.size / (measure.goal or math.ulp(0)) for measure in measures)
         if size <= self._atol or all(measure.size <= measure.goal for measure in measures):
             return self._passed(size)
         excess = max(measure.size / (measure.goal or math.ulp(0)) for measure in measures)
-        above_floor = max(
-            measure.size / max(measure.goal, measure.floor, math.ulp(0)) for measure in measures
-        )
+        above_floor = max(measure.size / max(measure.goal, measure.floor, math.ulp(0)) for measure in measures)
         stalled, self._excess = excess > 0.9 * self._excess, excess
         if stalled and above_floor <= 1:
             self.floor = size / self._reference
-            return Reason.CONVERGED_ATOL if ksp.rtol == self._default_rtol else Reason.DIVERGED_BREAKDOWN
+            return (
+                Reason.CONVERGED_ATOL if self.lenient or ksp.rtol == self._default_rtol else Reason.DIVERGED_BREAKDOWN
+            )
         if estimate < _EPSILON**2 * size:  # the method has lost track of the residual
             return Reason.DIVERGED_BREAKDOWN
         if above_floor <= 1:
@@ -156,11 +163,9 @@ def _diagonal_range(mat: PETSc.Mat) -> tuple[float, float]:
     return math.inf, math.inf
 
 
-def verify_preonly(ksp: PETSc.KSP) -> None:
-    """Collective. Preonly reports success whatever its PC left; fail it unless that meets the tolerance."""
-    unchecked = ksp.getType() == PETSc.KSP.Type.PREONLY and ksp.is_converged
-    if unchecked and not ksp.getAttr("riesz_test").accepts(ksp):
-        ksp.setConvergedReason(Reason.DIVERGED_MAX_IT)
+def residual_test(ksp: PETSc.KSP) -> TrueResidualTest:
+    """That of a KSP which has been configured."""
+    return ksp.getAttr("riesz_test")
 
 
 def rounding_floor(ksp: PETSc.KSP) -> float | None:

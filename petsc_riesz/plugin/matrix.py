@@ -170,10 +170,16 @@ def create_operator(
     context = _fill(mat, _planned(mat, stiffness))
     context.set_shift(mat, _sample("shift", shift, mat, context))
     if inside is not None:
-        outside = np.broadcast_to(
-            _sample("inside", inside, mat, context) == 0, context.operator.slabs.sizes[0]
-        )
+        outside = np.broadcast_to(_sample("inside", inside, mat, context) == 0, context.operator.slabs.sizes[0])
         context.operator = replace(context.operator, outside=outside)
+    mat.assemble()
+    return mat
+
+
+def as_mat(operator: Operator) -> PETSc.Mat:
+    """Collective. A Mat with this value, whose rows are laid out as the operator's points are."""
+    mat = _blank((operator.slabs.sizes,) * 2, operator.slabs.comm, None)
+    _fill(mat, operator)
     mat.assemble()
     return mat
 

@@ -32,10 +32,11 @@ class Operator:
     outside: NDArray[np.bool_] | None = None
 
     @classmethod
-    def of(cls, stiffness: Stiffness, comm: MPI.Comm) -> Operator:
+    def of(cls, stiffness: Stiffness, comm: MPI.Comm, outside: NDArray[np.bool_] | None = None) -> Operator:
         """Collective. K alone, with its FFTs and transposes planned."""
         slabs = Slabs.even(comm, stiffness.grid.shape)
-        return cls(stiffness, slabs, KroneckerSum(slabs, [axis.column for axis in stiffness.axes]))
+        product = KroneckerSum(slabs, [axis.column for axis in stiffness.axes])
+        return cls(stiffness, slabs, product, outside=None if outside is None else outside.ravel())
 
     @property
     def diagonal(self) -> Array:

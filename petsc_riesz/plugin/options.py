@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from petsc4py import PETSc
 
 from ..errors import InputError, suggestion
 from ..numerics.schemes import SCHEMES
+from . import database
 
 _TRUE, _FALSE = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
@@ -24,11 +24,11 @@ class Kind:
     rule: str
     parse: Callable[[str], Any]
 
-    def value(self, option: str, text: str) -> Any:
+    def value(self, name: str, text: str) -> Any:
         try:
             return self.parse(text)
         except ValueError:
-            raise InputError(f"option -{option} is {text!r}: it takes {self.rule}") from None
+            raise InputError(f"{name} is {text!r}: it takes {self.rule}") from None
 
 
 def _require(value: Any, valid: bool) -> Any:
@@ -50,6 +50,8 @@ def _positive(text: str) -> float:
 
 
 FLAG = Kind("", "true, false or no value", _flag)
+INTEGER = Kind("N", "a whole number", int)
+REAL = Kind("X", "a number", float)
 COUNT = Kind("N", "a whole number, at least 1", lambda text: _require(int(text), int(text) >= 1))
 POSITIVE = Kind("X", "a positive number", _positive)
 INTEGERS = Kind("N,...", "whole numbers joined by commas", lambda text: tuple(map(int, text.split(","))))
@@ -82,6 +84,10 @@ TABLE: dict[str, tuple[Option, ...]] = {
         Option("bounds", REALS, "Low and high end of each axis in turn (default: the unit box)"),
         Option("scheme", choice(*SCHEMES), "Difference scheme (default centered)"),
     ),
+    "Problem": (
+        Option("steps", COUNT, "Equal intervals of time that the run lands on and records"),
+        Option("tolerance", POSITIVE, "The error in time, relative to the answer's size (default 1e-3)"),
+    ),
     "Multigrid": (
         Option("levels", choice("banded", "galerkin"), "Level operators (default banded)"),
         Option("coarsening", choice("semi", "full"), "Halve the strong axes, or all (default semi)"),
@@ -91,11 +97,10 @@ TABLE: dict[str, tuple[Option, ...]] = {
             "paper",
             FLAG,
             "The paper's method: grunwald, Galerkin levels, full coarsening, stationary V(1,1), "
-            "zero guess, residual below 1e-7 in the maximum norm",
+            "equal steps from a zero guess, residual below 1e-7 in the maximum norm",
         ),
     ),
     "Command": (
-        Option("steps", COUNT, "Number of time steps"),
         Option("output", FILES, "Fields: the time series (.h5, .pvd) or the last state (.npy, .vti)"),
         Option("plot", FILES, "Pictures: the last state (.png, .pdf, .svg) or an animation (.gif)"),
         Option("every", COUNT, "Steps between the frames of a time series (default: about 100 frames)"),
@@ -114,23 +119,20 @@ def read(prefix: str | None = None) -> dict[str, Any]:
     """The -<prefix>riesz_* options that are set, by name. Refuses unknown names and bad values."""
     stem = f"{prefix or ''}riesz_".lower()
     values = {}
-    for key, text in given(stem).items():
+    for key in database.listed(stem):
+        if (text := database.text(stem + key)) is None:  # a word inside another option's value
+            continue
         if key not in OPTIONS:
             hint = suggestion(key, OPTIONS).replace("mean ", f"mean -{stem}")
             raise InputError(f"unknown option -{stem}{key}: {hint}")
-        values[key] = OPTIONS[key].kind.value(stem + key, text)
-        PETSc.Options().hasName(stem + key)  # which marks it as used, for -options_left
+        values[key] = OPTIONS[key].kind.value(f"option -{stem}{key}", text)
     return values
 
 
-def given(stem: str) -> dict[str, str]:
-    """The options whose names start with `stem`, by the rest of the name. PETSc ignores case."""
-    options = PETSc.Options().getAll()
-    return {
-        name[len(stem) :].lower(): text or ""
-        for name, text in options.items()
-        if name.lower().startswith(stem.lower())
-    }
+def problem_keys(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the options that state the problem, under the names of its keys."""
+    names = [option.name for option in TABLE["Operator"] + TABLE["Problem"] if option.name in given]
+    return {"shape" if name == "n" else name: given[name] for name in names}
 
 
 def help_text(*groups: str) -> str:
@@ -143,42 +145,7 @@ def help_text(*groups: str) -> str:
 
 def print_help(owner: PETSc.Object, group: str) -> None:
     """Under -help, list a group once, as PETSc's own objects do when they read their options."""
-    if group not in _helped and PETSc.Options().hasName("help"):
+    if group not in _helped and database.text("help") is not None:
         _helped.add(group)
         prefix = owner.getOptionsPrefix() or ""
         PETSc.Sys.Print(help_text(group).replace("-riesz_", f"-{prefix}riesz_"), comm=owner.comm)
-
-
-@contextmanager
-def overridden(prefix: str | None, values: Mapping[str, str | None]) -> Iterator[None]:
-    """Set options, or with None hide them, for the length of a block, and leave the database as found."""
-    database = PETSc.Options(prefix)
-    before = {name: database.getString(name) for name in values if database.hasName(name)}
-    for name, value in values.items():
-        database.delValue(name) if value is None else database.setValue(name, value)
-    try:
-        yield
-    finally:
-        for name in values:
-            if name in before:
-                database.setValue(name, before[name])
-                database.hasName(name)
-            else:
-                database.delValue(name)
-
-
-def for_multigrid(prefix: str | None) -> dict[str, str]:
-    """The options that are set and that speak of the cycle, by their names without the prefix."""
-    stems = ("pc_mg_", "mg_", *(f"riesz_{option.name}" for option in TABLE["Multigrid"]))
-    return {
-        name: text
-        for name, text in given(prefix or "").items()
-        if name.startswith(stems) or (name, text) == ("ksp_type", "richardson")
-        if not (name == "riesz_paper" and text.lower() in _FALSE)
-    }
-
-
-def restored(prefix: str | None, earlier: Mapping[str, str]) -> AbstractContextManager[None]:
-    """Bring back, for a block, options that were set when an object read them and have changed since."""
-    now = given(prefix or "") if earlier else {}
-    return overridden(prefix, {name: text for name, text in earlier.items() if now.get(name) != text})

@@ -17,6 +17,7 @@ from . import options
 from .layout import Layout, slab_vector
 from .matrix import riesz_context
 from .operator import Operator
+from .settings import Settings
 
 # These multiply what the PC returns by the Mat, so its rounding errors never reach their solution.
 _SELF_CORRECTING = ("cg", "fcg", "fgmres", "richardson")
@@ -26,6 +27,7 @@ class Method(Protocol):
     """An approximate inverse of K + diag(shift) with shift >= 0, planned for one K. All is collective."""
 
     name: str
+    exact: bool  # whether it is the inverse itself, to rounding
 
     def update(self, operator: Operator) -> None:
         """Take a new shift or mask."""
@@ -41,22 +43,22 @@ class Method(Protocol):
 class RieszPC(ABC):
     """The context of a Python PC on a RieszMat. A subclass says which `Method` it uses."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings | None = None) -> None:
+        """Without `settings`, the PC takes them from its options when it is first set up."""
+        self.settings = settings
         self.method: Method | None = None
         self._operator: Operator | None = None
         self._layout: Layout
-        self._options: dict[str, str] = {}
         self._masked: PETSc.Vec | None = None
         self._rough = False
 
     @abstractmethod
-    def choose(self, operator: Operator, prefix: str) -> type[Method]:
-        """A class that is built from the operator and the options prefix."""
+    def choose(self, operator: Operator, settings: Settings) -> type[Method]:
+        """A class that is built from the operator, the settings and the PC's prefix."""
 
     def setFromOptions(self, pc: PETSc.PC) -> None:
-        options.read(pc.getOptionsPrefix())
+        self.settings = (self.settings or Settings()).with_options(pc.getOptionsPrefix())
         options.print_help(pc, "Multigrid")
-        self._options = options.for_multigrid(pc.getOptionsPrefix())
 
     def setUp(self, pc: PETSc.PC) -> None:
         mat = pc.getOperators()[1]
@@ -74,13 +76,12 @@ class RieszPC(ABC):
         self._operator = operator
 
     def _refresh(self, operator: Operator, prefix: str) -> None:
-        # -mat_view speaks of the user's Mat, not of those that a method assembles.
-        with options.restored(prefix, self._options), options.overridden(None, {"mat_view": None}):
-            kind = self.choose(operator, prefix)
-            if self.method is None or type(self.method) is not kind:
-                self._drop_method()
-                self.method = kind(operator, prefix)  # type: ignore[call-arg]
-            self.method.update(operator)
+        self.settings = settings = self.settings or Settings().with_options(prefix)
+        kind = self.choose(operator, settings)
+        if self.method is None or type(self.method) is not kind:
+            self._drop_method()
+            self.method = kind(operator, settings, prefix)  # type: ignore[call-arg]
+        self.method.update(operator)
 
     def preSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
         self._rough = ksp.getType() in _SELF_CORRECTING
@@ -126,6 +127,12 @@ class RieszPC(ABC):
         if self.method is not None:
             self.method.destroy()
         self.method = None
+
+
+def own_preconditioner(pc: PETSc.PC) -> RieszPC | None:
+    """The context of a PC, if it is ours."""
+    context = pc.getPythonContext() if pc.getType() == PETSc.PC.Type.PYTHON else None
+    return context if isinstance(context, RieszPC) else None
 
 
 def _normalised(operator: Operator) -> Operator:

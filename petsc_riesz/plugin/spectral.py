@@ -10,6 +10,7 @@ from ..numerics.bases import SineBasis
 from ..parallel.diagonalized import DiagonalizedSolve, SplitSineSolve, eigenbases
 from .operator import Operator
 from .preconditioner import RieszPC
+from .settings import Settings
 
 LONGEST_AXIS = 4096  # of fast diagonalization, whose set-up grows with the cube of this
 
@@ -18,6 +19,7 @@ class _Spectral:
     """A `Method`."""
 
     name: str
+    exact = False
     _solver: DiagonalizedSolve | SplitSineSolve
 
     def update(self, operator: Operator) -> None:
@@ -37,7 +39,7 @@ class _Spectral:
 class Tau(_Spectral):
     name = "sine transforms (tau)"
 
-    def __init__(self, operator: Operator, prefix: str) -> None:
+    def __init__(self, operator: Operator, settings: Settings, prefix: str) -> None:
         slabs, axes = operator.slabs, operator.stiffness.axes
         if len(axes) == 1 and slabs.comm.size > 1:
             self._solver = SplitSineSolve(slabs, axes[0])
@@ -48,7 +50,7 @@ class Tau(_Spectral):
 class FastDiagonalization(_Spectral):
     name = "fast diagonalization"
 
-    def __init__(self, operator: Operator, prefix: str) -> None:
+    def __init__(self, operator: Operator, settings: Settings, prefix: str) -> None:
         slabs = operator.slabs
         if max(slabs.shape) > LONGEST_AXIS:
             raise InputError(
@@ -57,16 +59,21 @@ class FastDiagonalization(_Spectral):
             )
         self._solver = DiagonalizedSolve(slabs, eigenbases(operator.stiffness.axes, slabs.comm))
 
+    def update(self, operator: Operator) -> None:
+        super().update(operator)
+        low, high = operator.shift_range
+        self.exact = low == high and operator.outside is None
+
 
 class TauPC(RieszPC):
     """The sine-transform preconditioner. It suits a shift that varies little."""
 
-    def choose(self, operator: Operator, prefix: str) -> type[Tau]:
+    def choose(self, operator: Operator, settings: Settings) -> type[Tau]:
         return Tau
 
 
 class FastDiagonalizationPC(RieszPC):
     """A direct solver if the shift is constant and there is no mask."""
 
-    def choose(self, operator: Operator, prefix: str) -> type[FastDiagonalization]:
+    def choose(self, operator: Operator, settings: Settings) -> type[FastDiagonalization]:
         return FastDiagonalization

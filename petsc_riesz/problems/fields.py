@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError, suggestion
 from ..numerics.grid import AXIS_NAMES, Array, Box, Grid
-from .formula import Term, parse
+from .formula import parse
+from .history import History, scan
 from .labels import labelled
+from .terms import Term
 
 # A number, a formula, a .npy file, an array indexed [x, y, z], or a function.
 Field = float | str | Path | ArrayLike | Callable[..., ArrayLike]
@@ -33,33 +35,54 @@ class Sampler:
         outside: NDArray[np.bool_] | None = None,
     ) -> None:
         """The field may use the coordinates, the `constants` and the `unknowns`; it is 0 `outside`."""
-        self.label, self._outside = label, outside
+        self.label, self._outside, self._unknowns = label, outside, set(unknowns) - {"t"}
         self._shape = tuple(map(len, box[::-1]))
         self._coordinates = dict(zip(AXIS_NAMES, grid.coordinates(box)))
         self._known = {**self._coordinates, **{name: np.float64(v) for name, v in constants.items()}}
         with labelled(label), np.errstate(all="ignore"):
-            term = _as_term(field, [*self._known, *unknowns], grid, box)
+            self._whole = term = _as_term(field, [*self._known, *unknowns], self._unknowns, grid, box)
             self.timed = "t" in unknowns and "t" in term.variables
             self._term = term.given(self._known) if all(self._shape) else Term.constant(np.zeros(self._shape))
+        self.variables = term.variables
+        self.gridded = not (isinstance(field, str) or callable(field)) and np.ndim(term({})) > 0
 
-    def __call__(self, t: float = 0.0, u: Array | None = None) -> Array:
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it is sure to be, as a function of the unknowns."""
+        return self._whole.is_smooth_in(self._unknowns)
+
+    def __call__(self, t: float = 0.0, **unknowns: Array) -> Array:
         """The values, which may be infinite or NaN."""
-        with np.errstate(all="ignore"):
-            values = np.asarray(self._term({"t": np.float64(t), "u": u, **self._known}))
-        if values.dtype.kind not in "biuf":
-            raise InputError(f"{self.label}: its values have type {values.dtype}, but must be real numbers")
-        if values.ndim and (
-            values.ndim != len(self._shape) or any(n not in (1, m) for n, m in zip(values.shape, self._shape))
-        ):
-            raise InputError(
-                f"{self.label}: the function returned shape {values.shape}, "
-                f"but its arguments broadcast to {self._shape}"
-            )
-        values = values.astype(float, copy=False)
+        values = self._evaluated(self._term, {"t": np.float64(t), **unknowns, **self._known}, self._shape)
         return values if self._outside is None else np.where(self._outside, 0.0, values)
 
-    def finite(self, t: float = 0.0, u: Array | None = None) -> Array:
-        values = self(t, u)
+    def elsewhere(self, coordinates: Sequence[Array], t: float = 0.0, **unknowns: Array) -> Array:
+        """The values at other points, which a `gridded` field does not have."""
+        shape = np.broadcast_shapes(*(axis.shape for axis in coordinates))
+        if not all(shape):
+            return np.zeros(shape)
+        values = {**self._known, **dict(zip(AXIS_NAMES, coordinates)), "t": np.float64(t), **unknowns}
+        return self._evaluated(self._whole, values, shape)
+
+    def history(self, end: float, **unknowns: Array) -> History:
+        """How the field changes from t = 0 to `end`."""
+        if not (self.timed and all(self._shape)):
+            return History()
+        return scan(self._term, {**unknowns, **self._known}, self._shape, end)
+
+    def _evaluated(self, term: Term, variables: Mapping[str, Any], shape: tuple[int, ...]) -> Array:
+        with np.errstate(all="ignore"):  # a function may fill the same array at each call, hence the copy
+            values = np.array(term(variables), copy=self._whole.opaque or None)
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"{self.label}: its values have type {values.dtype}, but must be real numbers")
+        if values.ndim and (values.ndim != len(shape) or any(n not in (1, m) for n, m in zip(values.shape, shape))):
+            raise InputError(
+                f"{self.label}: the function returned shape {values.shape}, but its arguments broadcast to {shape}"
+            )
+        return values.astype(float, copy=False)
+
+    def finite(self, t: float = 0.0, **unknowns: Array) -> Array:
+        values = self(t, **unknowns)
         self.require(np.isfinite(values), "it must be finite", values, t)
         return values
 
@@ -74,18 +97,15 @@ class Sampler:
         raise InputError(f"{self.label}: {value.replace('nan', 'NaN')} at {', '.join(place)}: {rule}")
 
 
-def _as_term(field: Field, names: list[str], grid: Grid, box: Box) -> Term:
+def _as_term(field: Field, names: list[str], unknowns: Collection[str], grid: Grid, box: Box) -> Term:
     if isinstance(field, str):
-        return parse(field, names)
+        return parse(field, names, unknowns)
     if callable(field):
         used = _parameters(field, names)
-        # A copy, because a function may fill the same array at each call.
-        return Term(lambda values: np.array(field(*map(values.get, used))), variables=frozenset(used))
+        return Term(lambda values: field(*map(values.get, used)), variables=frozenset(used), opaque=True)
     array = _open(field) if isinstance(field, Path) else np.asarray(field)
     if array.shape not in ((), grid.shape):
-        raise InputError(
-            f"the array has shape {array.shape}, but the grid has shape {grid.shape}, indexed [x, y, z]"
-        )
+        raise InputError(f"the array has shape {array.shape}, but the grid has shape {grid.shape}, indexed [x, y, z]")
     block = array[tuple(slice(part.start, part.stop) for part in box)] if array.ndim else array
     return Term.constant(np.array(block.T, order="C"))
 

@@ -30,15 +30,15 @@ _KEYS: dict[str, tuple[Any, str]] = {  # the type of each key, and the same in w
     "scheme": (str, "a name in quotes"),
     "shape": (int | list[int], "a whole number, or a list with one for each axis"),
     "bounds": (list[float | tuple[float, float]], "a list with one [low, high] for each axis"),
-    **dict.fromkeys(
-        FIELDS, (float | str | _ArrayFile, 'a number, a formula in quotes or { file = "a.npy" }')
-    ),
+    **dict.fromkeys(FIELDS, (float | str | _ArrayFile, 'a number, a formula in quotes or { file = "a.npy" }')),
     "time": (dict, "a table, which begins with the line [time]"),
 }
 _TIME_KEYS: dict[str, tuple[Any, str]] = {
     "end": (float, "a number"),
     "steps": (int, "a whole number"),
     "method": (str, "a name in quotes"),
+    "tolerance": (float, "a number"),
+    "times": (float | list[float], "a list of numbers"),
 }
 
 
@@ -55,10 +55,8 @@ def load_problem(source: str | os.PathLike[str]) -> Problem:
                 values |= _converted(values.pop("time"), _TIME_KEYS)
                 if "end" not in values:
                     raise InputError("the key end is missing: give the final time")
-    values |= {
-        key: path.parent / field.file for key, field in values.items() if isinstance(field, _ArrayFile)
-    }
-    return Problem(name=name, **values)
+    values |= {key: path.parent / field.file for key, field in values.items() if isinstance(field, _ArrayFile)}
+    return Problem(name=name, file=path, **values)
 
 
 def _table(path: Path) -> dict[str, Any]:

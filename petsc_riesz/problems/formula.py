@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Collection
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -14,12 +13,9 @@ import numpy as np
 from scipy import special
 
 from ..errors import InputError, suggestion
+from .terms import BRANCHES, MAX_DEPTH, WHOLE_POWERS, Function, Term
 
 MAX_LENGTH = 4000  # characters
-MAX_DEPTH = 150  # operations applied one to the result of another
-_KEPT_ARRAYS = 8  # how many of the largest parts `Term.given` may store
-
-Function = Callable[..., Any]
 
 
 def _truth(test: Function) -> Function:
@@ -27,7 +23,7 @@ def _truth(test: Function) -> Function:
     return lambda *values: test(*values).astype(float)
 
 
-_CONSTANTS = {"pi": np.pi, "e": np.e}
+CONSTANTS = {"pi": np.pi, "e": np.e}
 _NUMPY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp expm1 log log2 log10 log1p"
 FUNCTIONS: dict[str, tuple[Function, int]] = {  # with the number of arguments
     **{name: (getattr(np, name), 1) for name in f"{_NUMPY} sqrt abs sign floor ceil".split()},
@@ -45,7 +41,7 @@ _OPERATORS: dict[type, Function] = {
     ast.Mult: np.multiply,
     ast.Div: np.divide,
     ast.Mod: np.mod,
-    ast.Pow: lambda base, exponent: _power(base, exponent),
+    ast.Pow: np.power,
     ast.UAdd: np.positive,
     ast.USub: np.negative,
     ast.Lt: _truth(np.less),
@@ -60,74 +56,62 @@ _OPERATORS: dict[type, Function] = {
 }
 
 
-def _power(base: Any, exponent: Any) -> Any:
-    """Cubes are common in reactions, and pow is many times slower than two products."""
-    if np.ndim(exponent) == 0 and exponent in (2, 3, 4):
-        return reduce(np.multiply, [base] * int(exponent))
-    return np.power(base, exponent)
+def _tie_neighbours(*operands: tuple[Any, Any]) -> list[Any]:
+    tied = [operands[0][0]]
+    for (before, blur), (value, error) in pairwise(operands):
+        close = np.abs(value - before) <= np.nan_to_num(2 * (blur + error), posinf=0)
+        tied.append(np.where(close, tied[-1], value))
+    return tied
 
 
-@dataclass(frozen=True, eq=False)
-class Term:
-    """A function of other terms or, without operands, of the mapping that holds the variables."""
-
-    function: Function
-    operands: tuple[Term, ...] = ()
-    variables: frozenset[str] = frozenset()
-    depth: int = 0
-
-    @classmethod
-    def constant(cls, value: Any) -> Term:
-        return cls(lambda _: value)
-
-    @classmethod
-    def of(cls, function: Function, *operands: Term) -> Term:
-        depth = 1 + max(operand.depth for operand in operands)
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        return cls(function, operands, frozenset().union(*(o.variables for o in operands)), depth)
-
-    def __call__(self, values: Mapping[str, Any]) -> Any:
-        if not self.operands:
-            return self.function(values)
-        return self.function(*[operand(values) for operand in self.operands])
-
-    def given(self, values: Mapping[str, Any], room: Iterator[int] | None = None) -> Term:
-        """The same term, with the parts that depend on these values alone evaluated now."""
-        room = room or iter(range(1, 1 + _KEPT_ARRAYS))
-        if self.variables <= values.keys():
-            small = self.variables.isdisjoint(name for name in values if np.ndim(values[name]))
-            return Term.constant(self(values)) if small or next(room, 0) else self
-        operands = tuple(operand.given(values, room) for operand in self.operands)
-        return Term(self.function, operands, self.variables, self.depth)
+def _tie_to(nearest: Function, operand: tuple[Any, Any]) -> list[Any]:
+    value, error = operand
+    return [np.where(np.abs(value - nearest(value)) <= 2 * error, nearest(value), value)]
 
 
-def parse(text: str, variables: Collection[str]) -> Term:
-    """A formula in these variables. Raises InputError, which names the cause."""
+def _tie_to_multiple(dividend: tuple[Any, Any], divisor: tuple[Any, Any]) -> list[Any]:
+    count = np.rint(dividend[0] / divisor[0])
+    close = np.abs(dividend[0] - count * divisor[0]) <= 2 * (dividend[1] + np.abs(count) * divisor[1])
+    # 3 % 1 is 0 where 0.3 % 0.1 is not, and the quotient is the same.
+    return [np.where(close, count, dividend[0]), np.where(close, 1.0, divisor[0])]
+
+
+_TIES: dict[Function, Function] = {
+    np.sign: partial(_tie_to, np.zeros_like),
+    np.floor: partial(_tie_to, np.rint),
+    np.ceil: partial(_tie_to, np.rint),
+    np.mod: _tie_to_multiple,
+}
+
+
+def parse(text: str, variables: Collection[str], unknowns: Collection[str] = ()) -> Term:
+    """A formula in these variables. Raises InputError, which names the cause.
+
+    Comparisons allow for rounding, unless they depend on one of the `unknowns`.
+    """
     if len(text) > MAX_LENGTH:
         raise InputError(f"the formula has {len(text)} characters: the limit is {MAX_LENGTH}")
     source = " ".join(text.split()).replace("^", "**")
     if not source or "#" in source:
-        raise InputError(
-            "the formula holds a #: put comments outside it" if source else "the formula is empty"
-        )
+        raise InputError("the formula holds a #: put comments outside it" if source else "the formula is empty")
     try:
         with warnings.catch_warnings(action="error"):
-            return _term(ast.parse(source, mode="eval").body, variables)
+            return _term(ast.parse(source, mode="eval").body, variables, frozenset(unknowns))
     except SyntaxError as error:
         start = max((error.offset or 1) - 12, 0)
-        raise InputError(
-            f"cannot read the formula near {source[start : start + 24]!r}: {error.msg}"
-        ) from None
+        raise InputError(f"cannot read the formula near {source[start : start + 24]!r}: {error.msg}") from None
     except (RecursionError, MemoryError):  # the parser reports its own depth limit as either
         raise InputError(f"the formula nests more than {MAX_DEPTH} operations") from None
     except (OverflowError, UnicodeError) as error:
         raise InputError(f"cannot read the formula: {error}") from None
 
 
-def _term(node: ast.expr, variables: Collection[str]) -> Term:
-    def apply(function: Function, *operands: ast.expr) -> Term:
-        return Term.of(function, *[_term(operand, variables) for operand in operands])
+def _term(node: ast.expr, variables: Collection[str], unknowns: frozenset[str]) -> Term:
+    def apply(function: Function, *nodes: ast.expr, compares: bool = False) -> Term:
+        operands = [_term(operand, variables, unknowns) for operand in nodes]
+        branch, tie = (_order, _tie_neighbours) if compares else (BRANCHES.get(function), _TIES.get(function))
+        computed = any(operand.variables & unknowns for operand in operands)
+        return Term.of(function, *operands, branch=branch, tie=None if computed else tie)
 
     def join(operator: type, terms: list[Term]) -> Term:
         return reduce(lambda left, right: Term.of(_OPERATORS[operator], left, right), terms)
@@ -136,20 +120,22 @@ def _term(node: ast.expr, variables: Collection[str]) -> Term:
         case ast.Constant(int() | float() as number):
             return Term.constant(np.float64(number))
         case ast.Name(name) if name in variables:
-            return Term(lambda values: values[name], variables=frozenset([name]))
-        case ast.Name(name) if name in _CONSTANTS:
-            return Term.constant(np.float64(_CONSTANTS[name]))
+            return Term.variable(name)
+        case ast.Name(name) if name in CONSTANTS:
+            return Term.constant(np.float64(CONSTANTS[name]))
         case ast.Name(name):
-            raise InputError(f"unknown name {name!r}: {suggestion(name, [*variables, *_CONSTANTS])}")
+            raise InputError(f"unknown name {name!r}: {suggestion(name, [*variables, *CONSTANTS])}")
         case ast.UnaryOp(operator, operand) if type(operator) in _OPERATORS:
             return apply(_OPERATORS[type(operator)], operand)
+        case ast.BinOp(base, ast.Pow(), ast.Constant(int() as exponent)) if exponent in WHOLE_POWERS:
+            return apply(WHOLE_POWERS[exponent], base)
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
             return apply(_OPERATORS[type(operator)], left, right)
         case ast.BoolOp(operator, operands):
-            return join(type(operator), [_term(operand, variables) for operand in operands])
+            return join(type(operator), [_term(operand, variables, unknowns) for operand in operands])
         case ast.Compare(left, tests, others) if all(type(test) in _OPERATORS for test in tests):
             # Sharing a middle operand would double the work at each level of nesting.
-            return apply(lambda *values: _chain(tests, values), left, *others)
+            return apply(lambda *values: _chain(tests, values), left, *others, compares=True)
         case ast.Call(ast.Name(name), arguments, []):
             if name not in FUNCTIONS:
                 raise InputError(f"unknown function {name!r}: {suggestion(name, FUNCTIONS)}")
@@ -161,6 +147,11 @@ def _term(node: ast.expr, variables: Collection[str]) -> Term:
         f"{ast.unparse(node)[:60]!r} is not allowed: a formula has numbers with a decimal point, "
         "+ - * / % ^, comparisons, and, or, not, and the usual functions"
     )
+
+
+def _order(*values: Any) -> Any:
+    """Counts the links of a chain that rise, so that each end of 1 < t < 1.000001 is found by itself."""
+    return sum(np.less(*pair).astype(int) * 2**link for link, pair in enumerate(pairwise(values[:53])))
 
 
 def _chain(tests: list[ast.cmpop], values: tuple[Any, ...]) -> Any:

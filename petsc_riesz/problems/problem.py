@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,18 +44,36 @@ class Problem:
     inside: Field | None = None
     exact: Field | None = None
     end: float | None = None
-    steps: int = 100
-    method: str = "beuler"
+    steps: int | None = None
+    method: str | None = None
+    tolerance: float = 1e-3
+    times: Sequence[float] = ()
     name: str = "problem"
+    file: Path | None = None  # that it was read from
 
     def __post_init__(self) -> None:
         with labelled(self.name):
             if self.end is not None and not (isinstance(self.end, Real) and 1e-100 <= self.end <= 1e100):
                 raise InputError(f"end is {self.end!r}: it must be a time between 1e-100 and 1e100")
-            if not (isinstance(self.steps, Integral) and 1 <= self.steps <= MAX_STEPS):
+            if self.steps is not None and not (isinstance(self.steps, Integral) and 1 <= self.steps <= MAX_STEPS):
                 raise InputError(f"steps is {self.steps!r}: it must be a whole number from 1 to {MAX_STEPS}")
-            if self.method not in METHODS:
+            if self.method not in (None, *METHODS):
                 raise InputError(f"unknown method {self.method!r}: {suggestion(str(self.method), METHODS)}")
+            if not (isinstance(self.tolerance, Real) and 1e-10 <= self.tolerance <= 0.5):
+                raise InputError(f"tolerance is {self.tolerance!r}: it must be a number from 1e-10 to 0.5")
+            object.__setattr__(self, "times", tuple(np.ravel(np.asarray(self.times, dtype=object))))
+            for time in self.times:
+                if not (isinstance(time, Real) and 0 <= time <= (self.end or -1)):
+                    raise InputError(f"times has {time!r}: each must lie between 0 and end, which is {self.end}")
+
+    def described(self) -> dict[str, Any]:
+        """The keys that have a value, as JSON can hold them. An array or a function is only called such."""
+        return {key: _plain(value) for key, value in vars(self).items() if value is not None}
+
+    def files(self) -> dict[Path, str]:
+        """Those that it reads, each with what it is."""
+        arrays = {field: f"the {key}" for key in FIELDS if isinstance(field := getattr(self, key), Path)}
+        return arrays | ({self.file: "the problem file"} if self.file else {})
 
     @property
     def stiffness(self) -> Stiffness:
@@ -69,10 +89,20 @@ class Problem:
             if grid.size >= 2**63:
                 raise InputError("shape: the grid has 2^63 points or more, which no machine can hold")
             if not all(0 < h < math.inf for h in grid.spacing):
-                raise InputError(
-                    f"bounds {self.bounds}: the spacing is not representable; choose other units"
-                )
+                raise InputError(f"bounds {self.bounds}: the spacing is not representable; choose other units")
             return Stiffness.on(grid, self.orders, self.diffusivity, self.scheme)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if value.size <= 6 else "an array"
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if callable(value):
+        return "a function"
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 def _count(values: object) -> int:

@@ -9,7 +9,6 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
-from ..evolution.settings import with_options
 from ..plugin import options
 from ..problems.files import load_problem
 from ..relaxation import model
@@ -30,9 +29,7 @@ def _arguments() -> argparse.Namespace:
     add("--anisotropy", type=options.POSITIVE.parse, default=family.anisotropy)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--paper", metavar="PROBLEM", help="the paper's recipe, on a gallery name or a file")
-    mode.add_argument(
-        "--judge", action="store_true", help="train nothing: compare the model with other omegas"
-    )
+    mode.add_argument("--judge", action="store_true", help="train nothing: compare the model with other omegas")
     arguments = parser.parse_args()
     if arguments.paper and arguments.file == model.SHIPPED:
         parser.error("--paper needs a file of its own")
@@ -51,7 +48,7 @@ def main() -> None:
         return
     if arguments.paper:
         settings = {"paper": arguments.paper}
-        regressors = {"galerkin": train_as_in_paper(with_options(load_problem(arguments.paper)))}
+        regressors = {"galerkin": train_as_in_paper(load_problem(arguments.paper))}
     else:
         settings = {"problems": arguments.problems or 300, "seed": arguments.seed, **asdict(family)}
         regressors = {kind: train(kind, family, settings["problems"], arguments.seed) for kind in USES}

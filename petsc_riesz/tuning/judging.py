@@ -9,7 +9,7 @@ import numpy as np
 from ..relaxation.model import Regressor
 from ..relaxation.weight import Weight, choose
 from .systems import Family
-from .trial import Trial
+from .trial import USES, Trial
 
 _MOST = 500  # iterations; a solve that fails counts as this many
 
@@ -18,16 +18,14 @@ def judge(kind: str, regressor: Regressor, family: Family, problems: int, seed: 
     """The mean number of iterations for each choice."""
     random, rows = np.random.default_rng([seed, 1]), []
     for _ in range(problems):
-        with Trial(*replace(family, growth=2.3).draw(random), kind) as trial:
+        with Trial(*replace(family, growth=2.3).draw(random), USES[kind]) as trial:
             spectra = trial.spectra
             requests = {"gpr": regressor, "symbol": None, "0.85": 0.85, "1": 1.0}
             row = {name: trial.count(choose(request, spectra), _MOST) for name, request in requests.items()}
             # The best ω may exceed the cap, so the search has none. It stops a solve once that has lost.
             best = min(_MOST, *row.values())
             for factor in np.arange(0.85, 1.25, 0.01):
-                weights = [
-                    Weight(factor * s.omega, "given" if kind == "galerkin" else "gpr") for s in spectra
-                ]
+                weights = [Weight(factor * s.omega, "given" if kind == "galerkin" else "gpr") for s in spectra]
                 best = min(best, trial.count(weights, int(best)))
             rows.append({"best": best} | row)
     return {name: float(np.mean([min(row[name], _MOST) for row in rows])) for name in rows[0]}

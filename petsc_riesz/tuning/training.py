@@ -14,10 +14,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from ..evolution.contest import first_system
+from ..plugin.settings import Settings
 from ..problems.problem import Problem
 from ..relaxation.model import Feature, Regressor
 from .systems import Family
-from .trial import Trial
+from .trial import USES, Trial
 
 FEATURES: list[Feature] = ["low", "high", "order", "load", "halved"]
 PAPER_SIZES = range(5, 51, 5)
@@ -50,7 +51,7 @@ def train(kind: str, family: Family, problems: int, seed: int) -> Regressor:
     """On random problems. The banded cycle halves only axes of like strength, so any family covers it."""
     random, inputs, offsets = np.random.default_rng(seed), [], []
     for _ in range(problems):
-        with Trial(*family.draw(random), kind) as trial:
+        with Trial(*family.draw(random), USES[kind]) as trial:
             spectrum = trial.spectra[random.integers(2) if kind == "banded" else 0]
             spectrum = spectrum if spectrum.halved else trial.spectra[0]
             inputs.append([getattr(spectrum, name) for name in FEATURES])
@@ -63,9 +64,9 @@ def train_as_in_paper(problem: Problem) -> Regressor:
     omegas = []
     for n in PAPER_SIZES:
         small = replace(problem, shape=[n] * problem.stiffness.grid.ndim, scheme="grunwald")
-        mat, definite, b = first_system(small, PETSc.COMM_SELF.tompi4py())
+        mat, definite, b = first_system(small, Settings(), PETSc.COMM_SELF.tompi4py())
         definite.destroy()
-        with Trial(mat, b, "galerkin", pc_mg_levels="2") as trial:
+        with Trial(mat, b, USES["galerkin"].updated(petsc={"pc_mg_levels": 2})) as trial:
             omegas.append(trial.best_factor() * trial.spectra[0].omega)
     mean = round(float(np.mean(omegas)), 4)
     return fit(["n"], np.c_[PAPER_SIZES], np.subtract(omegas, mean), mean, noise=(1e-4, 1e-4))

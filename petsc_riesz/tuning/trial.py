@@ -10,17 +10,16 @@ import numpy as np
 from petsc4py import PETSc
 from scipy.optimize import minimize_scalar
 
-from ..plugin import options
-from ..plugin.configure import configure
+from ..plugin.configure import apply_settings
+from ..plugin.settings import Settings
 from ..relaxation.spectrum import Spectrum
 from ..relaxation.weight import SAFETY, Weight
 
 # Each regressor is trained for the way in which its levels are used.
 USES = {
-    "galerkin": {"riesz_levels": "galerkin", "riesz_coarsening": "full", "ksp_type": "richardson"},
-    "banded": {"riesz_levels": "banded", "ksp_type": "cg"},
+    "galerkin": Settings(levels="galerkin", coarsening="full", petsc={"ksp_type": "richardson"}),
+    "banded": Settings(levels="banded"),
 }
-_PREFIX = "omega_trial_"
 _RTOL = 1e-7
 _PATIENCE = 30  # iterations, after which the rate is extrapolated
 
@@ -28,15 +27,13 @@ _PATIENCE = 30  # iterations, after which the rate is extrapolated
 class Trial:
     """A context manager that owns the solver, and destroys the system with it."""
 
-    def __init__(self, mat: PETSc.Mat, b: PETSc.Vec, kind: str, **more: str) -> None:
+    def __init__(self, mat: PETSc.Mat, b: PETSc.Vec, settings: Settings) -> None:
         self._mat, self._b, self._x = mat, b, b.duplicate()
         self._ksp = ksp = PETSc.KSP().create(mat.comm)
-        ksp.setOptionsPrefix(_PREFIX)
         ksp.setOperators(mat)
         ksp.setTolerances(rtol=_RTOL)
-        with options.overridden(_PREFIX, {**USES[kind], "riesz_omega": "symbol", **more}):
-            configure(ksp)
-            ksp.setUp()
+        apply_settings(ksp, settings.updated(omega="symbol"))
+        ksp.setUp()
         ksp.setConvergenceHistory(reset=True)
         self._cycle = ksp.getPC().getPythonContext().method
         self.spectra: list[Spectrum] = [level.spectrum for level in self._cycle.levels]

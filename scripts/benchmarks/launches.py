@@ -81,9 +81,7 @@ def hosts() -> Rows:
                 "-riesz_n",
                 n,
             )
-            rounds = [
-                (_work(1, "host", n)["seconds"], float(_launch(1, *host).split()[-2])) for _ in range(7)
-            ]
+            rounds = [(_work(1, "host", n)["seconds"], float(_launch(1, *host).split()[-2])) for _ in range(7)]
             python, c = map(min, zip(*rounds))
             yield n, f"{python:.3f}", f"{c:.3f}", f"{c / python:.2f}"
 

@@ -14,7 +14,6 @@ import pyfftw
 
 import petsc_riesz as riesz
 from petsc_riesz.numerics import bands
-from petsc_riesz.plugin import options
 
 from .cases import OTHERS, RTOL, Case, workload
 
@@ -38,9 +37,7 @@ def product(sizes: Iterable[int] = (512, 1000, 2048)) -> Rows:
 
 def _turns(apply, b, mult, x, y) -> Iterator[list[float]]:
     for _ in range(ROUNDS):
-        yield [
-            min(timeit.repeat(call, number=1, repeat=3)) for call in (lambda: apply(b), lambda: mult(x, y))
-        ]
+        yield [min(timeit.repeat(call, number=1, repeat=3)) for call in (lambda: apply(b), lambda: mult(x, y))]
 
 
 def workloads(sizes: Iterable[int] = (1024, 2048)) -> Rows:
@@ -104,9 +101,9 @@ def steps(n: int = 400, count: int = 100) -> Rows:
             source=lambda t, forcing=forcing: np.cos(5 * t) * forcing,
             end=1,
             steps=count,
+            method="beuler",
         )
-        with options.overridden(None, {"ksp_rtol": str(RTOL)}):
-            result = riesz.solve(problem, (n, n))
+        result = riesz.solve(problem, (n, n), settings=riesz.Settings(petsc={"ksp_rtol": RTOL}))
         assert np.abs(result.array() - u).max() < 1e-4 * np.abs(u).max()
         times = f"{theirs:.2f}", f"{result.seconds:.2f}"
         yield name, result.grid, best, *times, sum(result.iterations), f"{theirs / result.seconds:.1f}"

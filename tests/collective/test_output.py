@@ -1,7 +1,11 @@
 """Output files, read back by programs that share no code with the writers; and restarts."""
 
+import errno
 import json
+import os
+import signal
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,6 +25,7 @@ PROBLEM = riesz.Problem(
     source="cos(9*t)*y",
     end=1,
     steps=10,
+    method="beuler",
 )
 
 
@@ -88,18 +93,14 @@ def test_fields_hold_the_solution(shape, folder):
     assert image.GetBounds()[: 2 * len(shape)] == pytest.approx([x[i] for x in grid.axes() for i in (0, -1)])
     listed = ElementTree.parse(folder / "a&b.pvd").findall("Collection/DataSet")
     assert [float(entry.get("timestep")) for entry in listed] == list(times)
-    np.testing.assert_array_equal(
-        [read_vti(folder / e.get("file"))[0].reshape(shape) for e in listed], arrays
-    )
+    np.testing.assert_array_equal([read_vti(folder / e.get("file"))[0].reshape(shape) for e in listed], arrays)
 
 
 def test_a_map_is_the_right_way_up_and_titles_stay_text(folder):
     problem = replace(PROBLEM, initial="(x < 0.5)*(y > 0.5)", capacity=1e9, steps=2, name=r"$\nonsense{$")
     riesz.solve(problem, observers=[riesz.Output(folder / "u.png", folder / "u.gif")])
     pixels = np.array(Image.open(folder / "u.png").convert("RGB"))
-    rows, columns = np.nonzero(
-        np.abs(pixels - np.array([253, 231, 37])).sum(axis=2) < 6
-    )  # viridis at its top
+    rows, columns = np.nonzero(np.abs(pixels - np.array([253, 231, 37])).sum(axis=2) < 6)  # viridis at its top
     assert np.median(rows) < 0.45 * pixels.shape[0] and np.median(columns) < 0.4 * pixels.shape[1]
     assert Image.open(folder / "u.gif").n_frames == 3
 
@@ -164,6 +165,102 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(stepping, reaction, folder, 
         with h5py.File(folder / "whole.h5") as expected, h5py.File(folder / "u.h5") as file:
             assert dense.error(file["t"][:], expected["t"][:]) < 1e-5
             assert dense.error(file["u"][:], expected["u"][:]) < (1e-5 if "adapt" in stepping else 1e-7)
+
+
+class Signal(riesz.Observer):
+    """Raises a signal after so many steps of any try, recorded or not."""
+
+    def __init__(self, number, steps):
+        self.number, self.left = number, steps
+
+    def watch(self, run):
+        self.left -= 1
+        if self.left == 0 and dense.WORLD.rank == dense.WORLD.size - 1:
+            signal.raise_signal(self.number)
+
+
+DECAY = riesz.Problem(orders=(1.5, 1.8), shape=(9, 7), initial="x*y", source="30*(t < 0.1)", end=3, times=[0.4])
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+def test_a_controlled_run_resumes_through_its_tries(steps, folder):
+    problem, stops = replace(DECAY, steps=steps), 0
+    whole = riesz.solve(problem, observers=[riesz.Output(folder / "whole.h5")])
+    for number in cycle([signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]):
+        output = riesz.Output(folder / "u.h5", checkpoint=folder / "run.chk")
+        try:
+            result = riesz.solve(problem, observers=[Signal(number, 24), output])
+            break
+        except (KeyboardInterrupt, SystemExit) as stop:
+            assert getattr(stop, "code", 130) == 128 + number
+            stops += 1
+    assert stops >= 3 and result.stepping["passes"] == whole.stepping["passes"] > 1
+    assert result.time_error == pytest.approx(whole.time_error, rel=0.1)
+    with h5py.File(folder / "whole.h5") as expected, h5py.File(folder / "u.h5") as file:
+        assert 0.4 in file["t"][:] and (np.diff(file["t"]) > 0).all()
+        assert dense.error(file["u"][-1], expected["u"][-1]) < 1e-4
+
+
+def test_a_finished_run_meets_a_tighter_tolerance_or_says_why_not(folder):
+    def resumed(problem, *files, **settings):
+        output = riesz.Output(*files, checkpoint=folder / f"{problem.method}.chk")
+        return riesz.solve(problem, settings=riesz.Settings(**settings), observers=[output])
+
+    loose = resumed(replace(DECAY, tolerance=1e-2))
+    assert resumed(replace(DECAY, tolerance=1e-6)).time_error < 1e-6 < loose.time_error
+    resumed(PROBLEM)
+    with pytest.raises(riesz.InputError, match="tighter -ksp_rtol would be ignored"):
+        resumed(PROBLEM, petsc={"ksp_rtol": 1e-12})
+    riesz.solve(PROBLEM, observers=[riesz.Output(folder / "a.h5")])
+    before = (folder / "a.h5").read_bytes()
+    with pytest.raises(riesz.InputError, match="holds no frames"):
+        resumed(PROBLEM, folder / "a.h5")
+    assert (folder / "a.h5").read_bytes() == before
+
+
+def test_a_failed_write_leaves_the_earlier_series_whole(folder, monkeypatch):
+    def series():
+        listed = ElementTree.parse(folder / "u.pvd").findall("Collection/DataSet")
+        return [(folder / entry.get("file")).read_bytes() for entry in listed]
+
+    def full_disk(descriptor, start, size):
+        if "000006.vti" in os.readlink(f"/proc/self/fd/{descriptor}"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    riesz.solve(PROBLEM, observers=[riesz.Output(folder / "u.pvd")])
+    before = series()
+    with monkeypatch.context() as patch, pytest.raises(riesz.InputError, match="No space left"):
+        patch.setattr(os, "posix_fallocate", full_disk)
+        riesz.solve(replace(PROBLEM, source=5), observers=[riesz.Output(folder / "u.pvd")])
+    assert series() == before
+    riesz.solve(replace(PROBLEM, steps=3), observers=[riesz.Output(folder / "u.pvd")])
+    dense.WORLD.Barrier()
+    assert len(series()) == len(list((folder / "u_vti").iterdir())) == 4
+
+
+def test_two_runs_cannot_share_an_output(folder):
+    class Intruder(riesz.Observer):
+        def record(self, run):
+            with pytest.raises(riesz.InputError, match="another run is writing it"):
+                riesz.solve(PROBLEM, observers=[riesz.Output(folder / "other.npy", folder / "u.h5")])
+
+    riesz.solve(PROBLEM, observers=[riesz.Output(folder / "u.h5"), Intruder()])
+    with h5py.File(folder / "u.h5") as file:
+        assert len(file["t"]) == 11
+
+
+def test_a_series_can_be_read_while_it_grows(folder):
+    class Reader(riesz.Observer):
+        def record(self, run):
+            if run.step == 1:
+                with h5py.File(folder / "u.partial.h5") as file:
+                    seen.append(file["u"][0].T)
+
+    seen = []
+    riesz.solve(PROBLEM, observers=[riesz.Output(folder / "u.h5", preview_seconds=0), Reader(), states := States()])
+    dense.WORLD.Barrier()
+    np.testing.assert_array_equal(seen, states.arrays[:1])
+    assert [path.name for path in folder.iterdir()] == ["u.h5"]
 
 
 def test_a_finished_run_can_be_extended(folder):

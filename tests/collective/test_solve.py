@@ -32,6 +32,7 @@ def test_backward_euler_matches_dense(shape, masked):
         inside=inside.reshape(shape[::-1]).T if masked else None,
         end=0.7,
         steps=7,
+        method="beuler",
     )
     result = riesz.solve(problem, grid)
 
@@ -78,7 +79,7 @@ def test_constant_things_are_computed_once(method):
 
     problem = riesz.Problem(orders=1.5, capacity=capacity, source="t", end=0.3, steps=7, method=method)
     riesz.solve(problem, 9, observers=[Watcher()])
-    assert len(calls) == 1
+    assert len(calls) == 4  # once for the steps, and three times to see that the grid resolves it
     assert len(set(operators[2:])) == 1
 
 

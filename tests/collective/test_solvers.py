@@ -135,9 +135,7 @@ def test_default_cycle_is_robust(orders, ratio):
 def test_spectral_preconditioners_match_their_definitions(shape):
     grid, orders = riesz.Grid(shape), (1.3, 0.7, 1.9)[: len(shape)]
     mat, b = riesz.create_operator(grid, orders, shift=4.0), dense.random(grid.size)
-    symbols = [
-        (2 * (n + 1) * np.sin(np.pi * x / 2)) ** g for n, x, g in zip(shape, grid.coordinates(), orders)
-    ]
+    symbols = [(2 * (n + 1) * np.sin(np.pi * x / 2)) ** g for n, x, g in zip(shape, grid.coordinates(), orders)]
     tau = dstn(dstn(b.reshape(shape[::-1]), 1, norm="ortho") / (4 + sum(symbols)), 1, norm="ortho").ravel()
     direct = np.linalg.solve(dense.matrix(grid, orders, shift=4.0), b)
     for context, expected in ((riesz.TauPC(), tau), (riesz.FastDiagonalizationPC(), direct)):

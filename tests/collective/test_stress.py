@@ -1,6 +1,4 @@
-"""Seeded random problems against dense solves. STRESS_SEEDS=START:STOP chooses others."""
-
-import os
+"""Seeded random problems against dense solves."""
 
 import dense
 import numpy as np
@@ -11,7 +9,6 @@ from scipy.linalg import cho_factor, cho_solve
 import petsc_riesz as riesz
 from petsc_riesz.plugin.convergence import rounding_floor
 
-SEEDS = range(*map(int, os.environ.get("STRESS_SEEDS", "0:40").split(":")))
 OTHERS = [
     "-pc_python_type petsc_riesz.MultigridPC",
     "-pc_python_type petsc_riesz.TauPC",
@@ -28,9 +25,7 @@ def draw(seed):
     random = np.random.default_rng(seed)
     ndim = random.integers(1, 4)
     shares = random.dirichlet(np.full(ndim, random.choice([0.5, 20])))  # thin or plump
-    shape = np.maximum(
-        np.rint(random.choice([random.uniform(1, 200), *[random.uniform(200, 1600)] * 4]) ** shares), 1
-    )
+    shape = np.maximum(np.rint(random.choice([random.uniform(1, 200), *[random.uniform(200, 1600)] * 4]) ** shares), 1)
     grid = riesz.Grid(shape.astype(int), [(0, 10 ** random.uniform(-1, 1)) for _ in range(ndim)])
     scheme = random.choice(list(dense.COLUMNS))
     lowest = 1.01 if scheme == "grunwald" else 0.02
@@ -42,15 +37,13 @@ def draw(seed):
     capacities = [0 * wave, 1 + 0 * wave, 1 + wave, np.maximum(wave, 0), contrast**wave, contrast**noise]
     capacities += [np.where(wave > 0.3, contrast, 1), np.where(noise < 0.02, contrast, 0)]
     operator["shift"] = capacities[random.integers(len(capacities))] / 10 ** random.uniform(-8, 4)
-    operator["inside"] = [None, None, 1.0 * (wave < 0.5), 1.0 * (random.random(grid.size) < 0.8)][
-        random.integers(4)
-    ]
+    operator["inside"] = [None, None, 1.0 * (wave < 0.5), 1.0 * (random.random(grid.size) < 0.8)][random.integers(4)]
     sources = [1 + operator["shift"] * (2 + wave), wave, noise - 0.5, 1.0 * (noise == noise.max()), 0 * wave]
     b = sources[random.choice(5, p=[0.4, 0.2, 0.2, 0.15, 0.05])] * random.choice([1, 1, 1e100, 1e-100])
     return grid, operator, b
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.seeds(40)
 def test_random_problem(seed, options):
     grid, operator, b = draw(seed)
     matrix = dense.matrix(grid, **operator)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from ...numerics.coarsening import coarsen
 from ...parallel.agree import together
 from ...relaxation import model
 from ...relaxation.weight import Weight, choose
-from .. import options
+from .. import database, options
 from ..layout import slab_vector
 from ..operator import Operator
 from ..preconditioner import Method, RieszPC
+from ..settings import Settings
 from .banded import BandedLevel
 from .level import Level, shell
 from .smoother import FusedJacobi, WeightedJacobi
@@ -43,16 +45,15 @@ _STYLES = {"banded": _Style(smallest=200, sweeps=2), "galerkin": _Style(smallest
 class Cycle:
     """A `Method`. PETSc numbers the levels from the coarsest up; `levels` lists the finest first."""
 
-    def __init__(self, operator: Operator, prefix: str) -> None:
-        self._prefix, self._given = prefix, options.read(prefix)
-        _refuse_assembled(prefix)
-        paper = self._given.get("paper")
-        stationary = options.given(prefix).get("ksp_type") == "richardson"
+    exact = False
+
+    def __init__(self, operator: Operator, settings: Settings, prefix: str) -> None:
+        self._prefix, self._settings = prefix, settings
+        _refuse_assembled(settings, prefix)
         overshoots = min(operator.stiffness.orders) < _STATIONARY_ORDER
-        exact = paper or (stationary and overshoots)
-        self._kind = self._given.get("levels", "galerkin" if exact else "banded")
-        self.needs_krylov = overshoots and not exact and "levels" not in self._given
-        coarsening = self._given.get("coarsening", "full" if paper else "semi")
+        self._kind = settings.levels or ("galerkin" if settings.stationary and overshoots else "banded")
+        self.needs_krylov = overshoots and not (settings.stationary or settings.levels)
+        coarsening = settings.coarsening or "semi"
         self.name = f"multigrid, {self._kind} levels, {coarsening} coarsening"
         with together(operator.slabs.comm):
             self._request = None if operator.slabs.comm.rank else self._omega_request()
@@ -66,22 +67,25 @@ class Cycle:
         self._mg.setOperators(self._mats[0])
         self._set_smoothers()
         self._set_coarsest()
-        # The outer PC has this prefix too, so without the first option this one would become a copy of it.
-        with options.overridden(prefix, {"pc_type": "mg", "pc_mg_levels": str(len(self.levels))}):
+        self._options = settings.petsc_options("pc_mg_", "mg_") | {"pc_mg_levels": str(len(self.levels))}
+        with self._own_options():
             self._mg.setFromOptions()
 
+    def _own_options(self) -> AbstractContextManager[None]:
+        """The outer PC has the same prefix, and -mat_view speaks of the user's Mat and not of ours."""
+        return database.showing(self._prefix, self._options, hide=("mat_view",))
+
     def _omega_request(self) -> float | model.Regressor | None:
-        request, path = self._given.get("omega", "gpr"), Path(self._given.get("omega_model", model.SHIPPED))
+        request, path = self._settings.omega or "gpr", Path(self._settings.omega_model or model.SHIPPED)
         if request != "gpr":
-            return None if request == "symbol" else request
+            return None if request == "symbol" else float(request)
         regressors = model.load(path)
         if self._kind not in regressors:
             raise InputError(f"{path} has no model for {self._kind} levels: choose others with -riesz_levels")
         return regressors[self._kind]
 
     def _build_levels(self, operator: Operator, semi: bool) -> list[Level]:
-        asked = options.given(self._prefix).get("pc_mg_levels")
-        count = None if asked is None else options.COUNT.value(f"{self._prefix}pc_mg_levels", asked)
+        count = self._settings.petsc_value("pc_mg_levels", options.COUNT)
         grids = coarsen(operator.stiffness, semi=semi, smallest=_STYLES[self._kind].smallest, count=count)
         kind: Any = BandedLevel
         if self._kind == "galerkin":
@@ -94,7 +98,7 @@ class Cycle:
 
     def _set_smoothers(self) -> None:
         # The fused kernel is Richardson with Jacobi; any other wish needs PETSc's own KSP.
-        wishes = [name for name in options.for_multigrid(self._prefix) if not name.endswith("ksp_max_it")]
+        wishes = [name for name in self._settings.petsc_options("pc_mg_", "mg_") if not name.endswith("ksp_max_it")]
         plain = any(name.startswith(("mg_levels", "mg_fine", "pc_mg_distinct")) for name in wishes)
         for number, (level, mat) in enumerate(zip(self.levels[::-1], self._mats[::-1])):
             mat.setOption(PETSc.Mat.Option.SPD, True)
@@ -127,7 +131,7 @@ class Cycle:
         ksp.setType("preonly")
         ksp.getPC().setType("lu" if slabs.comm.size == 1 else "bjacobi" if slabs.busy == 1 else "redundant")
         # Most of PETSc's other preconditioners want a sparse matrix.
-        chosen = any(name.endswith("pc_type") for name in options.given(f"{self._prefix}mg_coarse_"))
+        chosen = any(name.endswith("pc_type") for name in self._settings.petsc_options("mg_coarse_"))
         self._mats[-1].destroy()
         self._mats[-1] = mat = PETSc.Mat().create(slabs.comm)
         mat.setSizes((slabs.sizes, slabs.sizes))
@@ -136,6 +140,10 @@ class Cycle:
         mat.setUp()
 
     def update(self, operator: Operator) -> None:
+        with self._own_options():
+            self._update(operator)
+
+    def _update(self, operator: Operator) -> None:
         for level in self.levels:
             level.update(operator)
         if self._direct:
@@ -187,10 +195,10 @@ class Cycle:
             level.release()
 
 
-def _refuse_assembled(prefix: str) -> None:
+def _refuse_assembled(settings: Settings, prefix: str) -> None:
     """PETSc's own messages about a missing operation would not name the option."""
-    for name, value in options.for_multigrid(prefix).items():
-        if name == "pc_mg_galerkin" and value != "none":
+    for name, value in settings.petsc.items():
+        if name == "pc_mg_galerkin" and value.lower() != "none":
             remedy = f"use -{prefix}riesz_levels galerkin"
         elif re.fullmatch("mg_(levels|fine).*_pc_type", name) and value not in _MATRIX_FREE:
             remedy = f"choose from {', '.join(_MATRIX_FREE)}"
@@ -208,13 +216,13 @@ def _hand_over(setter: Any, number: int, level: Level) -> None:
 class MultigridPC(RieszPC):
     """One multigrid cycle. It obeys -pc_mg_*, -mg_levels_* and -mg_coarse_*."""
 
-    def choose(self, operator: Operator, prefix: str) -> type[Method]:
+    def choose(self, operator: Operator, settings: Settings) -> type[Method]:
         return Cycle
 
     def preSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
         super().preSolve(pc, ksp, b, x)
         # Only here does a PC meet its KSP, and learn of a stationary iteration that was chosen in code.
         if ksp.getType() == "richardson" and (not isinstance(self.method, Cycle) or self.method.needs_krylov):
-            self._options["ksp_type"] = "richardson"
+            self.settings = (self.settings or Settings()).updated(petsc={"ksp_type": "richardson"})
             self.reset(pc)
             self.setUp(pc)

@@ -118,8 +118,7 @@ class GalerkinLevel(Level):
         symbol = sum(separable([*mass[:i], t, *mass[i + 1 :]]) for i, t in enumerate(stiffness))
         middles = [m[len(theta) // 2] for m in mass]
         diagonal = sum(
-            axis.column(range(1))[0] * math.prod(middles) / middle
-            for axis, middle in zip(self._axes, middles)
+            axis.column(range(1))[0] * math.prod(middles) / middle for axis, middle in zip(self._axes, middles)
         )
         return float(np.max(symbol) / diagonal)
 

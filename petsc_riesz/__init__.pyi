@@ -1,0 +1,43 @@
+from .errors import ConvergenceError, InputError
+from .evolution.refinement import refine
+from .evolution.result import Result
+from .evolution.run import Run
+from .evolution.solve import Observer, solve
+from .numerics.grid import Grid
+from .output.progress import Progress
+from .output.recorder import Output
+from .output.report import Report
+from .plugin.automatic import AutomaticPC
+from .plugin.configure import configure
+from .plugin.convergence import check_converged
+from .plugin.matrix import RieszMat, create_operator
+from .plugin.multigrid.cycle import MultigridPC
+from .plugin.settings import Settings
+from .plugin.spectral import FastDiagonalizationPC, TauPC
+from .problems.files import load_problem
+from .problems.problem import Problem
+
+__all__ = [
+    "AutomaticPC",
+    "ConvergenceError",
+    "FastDiagonalizationPC",
+    "Grid",
+    "InputError",
+    "MultigridPC",
+    "Observer",
+    "Output",
+    "Problem",
+    "Progress",
+    "Report",
+    "Result",
+    "RieszMat",
+    "Run",
+    "Settings",
+    "TauPC",
+    "check_converged",
+    "configure",
+    "create_operator",
+    "load_problem",
+    "refine",
+    "solve",
+]

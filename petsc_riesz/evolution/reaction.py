@@ -1,0 +1,121 @@
+"""The pointwise reactions of all species, and their slopes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from mpi4py import MPI
+
+from ..errors import InputError
+from ..numerics.grid import Array
+from ..parallel.agree import together
+from .fields import Agreement, Fields
+
+_ROOT_EPSILON = 2.0**-26
+_RAMP = 2.0**-32  # the width over which a jump is spread, relative to the size of u
+
+
+class Reaction:
+    """Arrays are indexed [species, z, y, x]. All methods are collective.
+
+    An implicit step has no solution where a reaction jumps against the flow, as -(u > 0) does. So once
+    a jump has been found, the reaction is interpolated between the multiples of a tiny `cell`. That
+    turns the jump into a steep ramp, on which u can rest.
+    """
+
+    def __init__(self, fields: Sequence[Fields], names: Sequence[str], agreed: Agreement) -> None:
+        self._comm, self._names, self._agreed = fields[0].comm, names, agreed
+        self._samplers = {row: own.samplers["reaction"] for row, own in enumerate(fields) if "reaction" in own}
+        self.is_smooth = all(sampler.is_smooth for sampler in self._samplers.values())
+        self.cell: Array | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._samplers)
+
+    def check(self, t: float, u: Array) -> None:
+        """Refuse a reaction that is not finite at u, or that looks at other points than its own."""
+        with together(self._comm):
+            for sampler in self._samplers.values():
+                before = sampler.finite(t, **dict(zip(self._names, u)))
+                chosen = np.arange(u[0].size).reshape(u[0].shape) % 7 == 0
+                after = sampler(t, **dict(zip(self._names, u + chosen * 1e-3 * (1 + np.abs(u)))))
+                if not (np.isclose(before, after, rtol=1e-12, atol=0) | chosen).all():
+                    raise InputError(f"{sampler.label}: its value at a point must depend on that point alone")
+
+    def __call__(self, t: float, u: Array) -> Array:
+        """It may be NaN at a trial point of Newton's method, which then steps back."""
+        if self.cell is None:
+            return self._raw(t, u)
+        value = np.zeros_like(u)
+        for row in self._samplers:
+            low, at_low, slope = self._in_cell(t, u, row)
+            value[row] = at_low[row] + slope[row] * (u[row] - low)
+        return value
+
+    def _raw(self, t: float, u: Sequence[Array] | Array) -> Array:
+        value, unknowns = np.zeros((len(u), *u[0].shape)), dict(zip(self._names, u))
+        for row, sampler in self._samplers.items():
+            value[row] = self._agreed(partial(sampler, t, **unknowns))
+        return value
+
+    def _in_cell(self, t: float, u: Array, column: int) -> tuple[Array, Array, Array]:
+        """The low end of one species' cell, and the values and slopes of all reactions there."""
+        assert self.cell is not None
+        cell = self.cell[column]
+        low = np.floor(u[column] / cell) * cell
+        at_low, at_high = (self._raw(t, [*u[:column], end, *u[column + 1 :]]) for end in (low, low + cell))
+        return low, at_low, (at_high - at_low) / cell
+
+    @np.errstate(all="ignore")
+    def slopes(self, t: float, u: Array, value: Array) -> Array:
+        """∂r_i/∂u_j at [i, j], by a difference that points away from 0, where roots and logarithms end."""
+        slopes = np.empty((len(u), *u.shape))
+        for column, size in enumerate(sizes(u, self._comm)):
+            if self.cell is not None:
+                slopes[:, column] = self._in_cell(t, u, column)[2]
+                continue
+            own = u[column]
+            step = np.copysign(1e-3 * (size or 1.0), own + 0.0)
+            step += own
+            step *= _ROOT_EPSILON
+            moved = self._raw(t, [*u[:column], own + step, *u[column + 1 :]])
+            moved -= value
+            np.divide(moved, step, out=slopes[:, column])
+        if not math.isfinite(slopes.sum()):
+            slopes[~np.isfinite(slopes)] = 0
+        return slopes
+
+    @np.errstate(all="ignore")
+    def look_for_jump(self, t: float, start: Array, stop: Array) -> bool:
+        """Whether a first jump lies between two states.
+
+        Halving an interval quarters its departure from a straight line, but a jump keeps its size.
+        """
+        if self.cell is not None or self.is_smooth:
+            return False
+        at_start, at_stop, before = self._raw(t, start), self._raw(t, stop), 0.0
+        noise = 1e-9 * max(sizes(np.nan_to_num(at_start), self._comm))
+        size = np.maximum(sizes(start, self._comm), sizes(stop, self._comm))
+        for _ in range(24):
+            at_middle = self._raw(t, middle := (start + stop) / 2)
+            bend = max(sizes(np.nan_to_num(at_start + at_stop - 2 * at_middle, posinf=0, neginf=0), self._comm))
+            if bend <= max(0.8 * before, noise):
+                return False
+            early = np.abs(at_middle - at_start).sum(axis=0) > np.abs(at_stop - at_middle).sum(axis=0)
+            start, at_start = np.where(early, start, middle), np.where(early, at_start, at_middle)
+            stop, at_stop = np.where(early, middle, stop), np.where(early, at_middle, at_stop)
+            before = bend
+        self.cell = _RAMP * np.exp2(np.ceil(np.log2(np.where(size > 0, size, 1))))
+        return True
+
+
+def sizes(u: Array, comm: MPI.Comm) -> Array:
+    """Collective. The maximum norm of each species; infinite if it holds NaN."""
+    flat = u.reshape(len(u), -1)
+    largest = np.maximum(flat.max(axis=1, initial=0), -flat.min(axis=1, initial=0))
+    largest[np.isnan(largest)] = math.inf
+    comm.Allreduce(MPI.IN_PLACE, largest, MPI.MAX)
+    return largest

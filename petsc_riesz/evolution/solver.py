@@ -1,0 +1,74 @@
+"""Setting up a SNES and its KSP for an equation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+from petsc4py import PETSc
+
+from ..errors import InputError
+from ..plugin import database
+from ..plugin.configure import apply_settings
+from ..plugin.settings import Settings
+from .equation import Equation
+from .failures import unwrapped
+from .guess import Guess
+from .newton import Habits, Newton
+from .system import System
+
+# Our Newton method obeys these. Any other -snes_* option selects PETSc's own.
+_OBEYED = ("snes_max_it", "snes_monitor", "snes_view", "snes_converged_reason", "snes_error_if_not_converged")
+_LINEAR_RTOL = 1e-4  # under PETSc's Newton method, whose next iteration corrects what a linear solve leaves
+
+
+class Solver:
+    """A system, with Newton's method on it in the given SNES. All methods are collective."""
+
+    def __init__(self, equation: Equation, snes: PETSc.SNES, settings: Settings, guess: Guess | None) -> None:
+        """Without a `guess`, the problem is steady."""
+        for name in settings.petsc.keys() & {"snes_mf", "snes_mf_operator", "snes_fd", "snes_fd_color"}:
+            raise InputError(f"option -{name}: the Jacobian is known, and matrix-free already; leave it out")
+        self.snes, self.ksp, self._settings = snes, snes.getKSP(), settings
+        self.system = system = System(equation)
+        self.ksp.setOperators(system.jacobian, system.definite)
+        try:
+            with unwrapped():
+                apply_settings(self.ksp, settings)
+        except ImportError as error:
+            raise InputError(f"an option names a Python class that cannot be loaded: {error}") from None
+        habits = Habits(
+            zero_guess=settings.zero_guess or guess is None,
+            direct=guess is not None and not settings.petsc_options("ksp_"),
+            patience=3 if guess else 8,
+        )
+        self.newton = Newton(system, self.ksp, habits, guess)
+        self.newton.stable_only = guess is not None
+        self.ours = all(name.startswith(_OBEYED) for name in settings.petsc_options("snes_"))
+        if self.ours:
+            snes.setType(PETSc.SNES.Type.PYTHON)
+            snes.setPythonContext(self.newton)
+        else:
+            snes.setType(PETSc.SNES.Type.NEWTONLS)
+            snes.setTolerances(atol=1e-100)  # PETSc's 1e-50 would freeze a small u that should grow
+            self.ksp.setPostSolve(partial(_count, self.newton.iterations))
+            if not (system.linear or "ksp_rtol" in settings.petsc):
+                self.ksp.setTolerances(rtol=_LINEAR_RTOL)
+
+    def read_options(self, owner: PETSc.TS | PETSc.SNES, options: Mapping[str, str]) -> None:
+        with database.showing(owner.getOptionsPrefix(), options):
+            owner.setFromOptions()
+
+    def rehearse(self) -> None:
+        """Make a preconditioner read the options that it reads only at its set-up."""
+        if self._settings.petsc_options("pc_", "mg_", "fieldsplit_"):
+            self.ksp.setUp()
+
+    def destroy(self) -> None:
+        self.newton.release()
+        for owned in (self.ksp, self.snes, self.system):
+            owned.destroy()
+
+
+def _count(iterations: list[int], ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
+    iterations.append(ksp.getIterationNumber())

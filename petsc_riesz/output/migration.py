@@ -1,0 +1,59 @@
+"""Reading a checkpoint of format 1 as one of today's."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ..evolution.run import Run
+from ..numerics.grid import AXIS_NAMES, Array
+from ..problems.fields import Sampler
+from .identity import Identity
+
+
+def upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no error control and no fitted scheme, so it goes on with the steps and the scheme that wrote it."""
+    settings = header["identity"]["settings"]
+    states = [
+        {"step": step, "time": time, "u": {"array": number, "checksum": checksum}}
+        for number, (step, time, checksum) in enumerate(header["states"])
+    ]
+    stepper = {"states": states, "proposal": header["next_size"]}
+    adopted = {
+        "method": re.split(r"[ \d]", settings["method"])[0],
+        "step": None if settings["time step"] == "adaptive" else float(settings["time step"]),
+        "scheme": settings["scheme"],
+    }
+    # It has no companion, so the error in time stays unknown.
+    progress = [states[-1]["step"], True, None, 0]
+    state = {"stepper": stepper, "companion": None, "cell": None, "progress": progress}
+    return header | {"adopted": adopted, "state": state, "rtol": 1e-8, "series": None, "attempt": 0}
+
+
+def sums_as_in_format_1(identity: Identity, run: Run, time: float, u: Array) -> dict[str, list[float]]:
+    """Collective. Format 1 left the rounding in its points, which can flip a comparison such as x <= 0.3.
+
+    Formulas are compared as text in any case, so only functions and arrays are summed.
+    """
+    grid, box, problem = run.grid, run.slabs.box, run.problem
+    axes = [
+        low + h * np.arange(own.start + 1, own.stop + 1) for own, (low, _), h in zip(box, grid.bounds, grid.spacing)
+    ]
+    points = np.meshgrid(*axes[::-1], indexing="ij", sparse=True)[::-1]
+    orders = {f"order_{axis}": order for axis, order in zip(AXIS_NAMES, problem.stiffness.orders)}
+
+    def sampled(key: str, t: float, default: float = 0.0) -> Array:
+        if (field := getattr(problem, key)) is None:
+            return np.array(default)
+        sampler = Sampler(key, field, grid, box, orders, ("t", "u"))
+        return run.equation.agreed(lambda: sampler(t) if sampler.gridded else sampler.elsewhere(points, t, u=u[0]))
+
+    outside = sampled("inside", 0, 1.0) == 0
+    values = {
+        key: sampled(key, 0 if key == "initial" else time) for key in ("initial", "capacity", "source", "reaction")
+    }
+    return {"inside": identity.summed(outside)} | {
+        key: identity.summed(np.where(outside, 0, field)) for key, field in values.items()
+    }

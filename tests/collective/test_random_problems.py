@@ -1,0 +1,20 @@
+"""Seeded random problems under the defaults, against SciPy on dense matrices."""
+
+import pytest
+import random_problems
+
+import petsc_riesz as riesz
+
+
+@pytest.mark.seeds(12)
+def test_a_problem_in_time_meets_its_tolerance(seed):
+    error, _ = random_problems.error_in_time(random_problems.in_time(seed))
+    if error is None:
+        pytest.skip("the reference is itself sensitive")
+    assert error < 3
+
+
+@pytest.mark.seeds(12)
+def test_a_steady_problem_is_solved_from_a_poor_guess(seed):
+    case = random_problems.steady(seed)
+    assert random_problems.distance_from_a_root(case, riesz.solve(case.problem).array().T.ravel()) < 1e-6
