@@ -7,12 +7,12 @@ from .numerics.grid import Grid
 from .output.progress import Progress
 from .output.recorder import Output
 from .output.report import Report
-from .plugin.automatic import AutomaticPC
+from .plugin.automatic import AutomaticPC, MultigridPC
 from .plugin.configure import configure
 from .plugin.convergence import check_converged
-from .plugin.matrix import RieszMat, create_operator
-from .plugin.multigrid.cycle import MultigridPC
-from .plugin.settings import Settings
+from .plugin.creation import add_sparse, create_operator
+from .plugin.matrix import RieszMat
+from .config.settings import Settings
 from .plugin.spectral import FastDiagonalizationPC, TauPC
 from .problems.files import load_problem
 from .problems.problem import Problem
@@ -34,6 +34,7 @@ __all__ = [
     "Run",
     "Settings",
     "TauPC",
+    "add_sparse",
     "check_converged",
     "configure",
     "create_operator",

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from petsc_riesz.plugin.options import TABLE
+from petsc_riesz.config.options import TABLE
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/options.md"
 

@@ -11,9 +11,9 @@ from scipy.special import gamma
 
 import petsc_riesz as riesz
 from petsc_riesz.numerics.bands import band
-from petsc_riesz.numerics.coarsening import coarsen
+from petsc_riesz.numerics.coarsening import LevelKernel
 from petsc_riesz.numerics.stiffness import Stiffness
-from petsc_riesz.numerics.toeplitz import LineProduct, Piece
+from petsc_riesz.numerics.toeplitz import Embedding, LineProduct, Piece, circulant_eigenvalues
 
 BUMP = np.polynomial.Polynomial([0, 1, -1]) ** 6
 
@@ -39,7 +39,11 @@ def test_order_of_accuracy(scheme, accuracy, order):
 @pytest.mark.parametrize("n", [1281, 2049, 2600, 9000])
 def test_long_lines_match_a_convolution(n):
     column, lines = dense.centered(1.3, n), dense.random((n, 3))
-    LineProduct(column, 3).apply([Piece(lines[None], (result := np.empty((n, 3)))[None])])
+    product = LineProduct(Embedding.of(n, "absorbing"), 3)
+    product.set_eigenvalues(
+        circulant_eigenvalues(lambda _: column, n, product.length, True)[product.frequencies] / product.length
+    )
+    product.apply([Piece(lines[None], (result := np.empty((n, 3)))[None])])
     expected = [np.convolve(np.r_[column[:0:-1], column], line, "valid") for line in lines.T]
     assert dense.error(result.T, np.array(expected)) < 1e-13
 
@@ -47,9 +51,10 @@ def test_long_lines_match_a_convolution(n):
 @given(st.integers(1, 10**6), st.floats(0.01, 2), st.sampled_from(list(dense.COLUMNS)))
 def test_every_band_is_positive_definite(n, order, scheme):
     order = 1 + order / 2 if scheme == "grunwald" else order
-    for grid in coarsen(Stiffness.on(riesz.Grid(n), order, scheme=scheme), semi=True, smallest=1):
-        entries, theta = band(grid.axes[0]), np.linspace(np.pi / (grid.shape[0] + 1), np.pi, 200)
-        assert (2 * np.cos(np.outer(theta, range(len(entries)))) @ entries > entries[0]).all()
+    kernel = Stiffness.on(riesz.Grid(n), order, scheme=scheme).kernel(0)
+    for m in (n >> halvings for halvings in range(n.bit_length())):
+        entries, theta = band(LevelKernel(kernel, m)), np.linspace(np.pi / (m + 1), np.pi, 200)
+        assert (np.cos(np.outer(theta, np.arange(-3, 4))) @ entries > 0).all()
 
 
 @pytest.mark.parametrize("shape, bounds", [(0, None), ((2, 2, 2, 2), None), (2.5, None), (4, (1, 0))])

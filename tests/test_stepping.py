@@ -37,6 +37,7 @@ def time_error(method, steps, reaction):
 
     problem = riesz.Problem(
         orders=1.4,
+        scheme="centered",
         capacity="2 + x + sin(2*t)",
         initial=exact,
         source=source,
@@ -61,7 +62,9 @@ def test_order_in_time(method, order, reaction):
 @pytest.mark.parametrize("method", ["bdf", "cn", "arkimex"])
 def test_adaptive_steps_meet_their_tolerance(method, options):
     options(f"-ts_type {method} -ts_adapt_type basic -ts_rtol 1e-4 -ts_atol 1e-4")
-    problem = riesz.Problem(orders=1.5, diffusivity=0.1, initial="x/10", reaction="9*u*(1 - u)", end=1, steps=1)
+    problem = riesz.Problem(
+        orders=1.5, diffusivity=0.1, initial="x/10", reaction="9*u*(1 - u)", end=1, steps=1, scheme="centered"
+    )
     result = riesz.solve(problem, 12)
     stiffness, (x,) = dense.matrix(result.grid, 1.5, 0.1), result.coordinates
     reference = solve_ivp(lambda t, u: 9 * u * (1 - u) - stiffness @ u, (0, 1), x / 10, rtol=1e-9, atol=1e-9)
@@ -135,7 +138,9 @@ def test_adaptive_steps_pass_a_jump_where_there_is_no_capacity(options):
 
 
 def test_a_solution_that_collapses_is_not_buried_by_the_guess():
-    problem = riesz.Problem(orders=1.5, capacity="1e-9*(1 + x)", initial=1, end=6, steps=6, method="beuler")
+    problem = riesz.Problem(
+        orders=1.5, capacity="1e-9*(1 + x)", initial=1, end=6, steps=6, method="beuler", scheme="centered"
+    )
     result = riesz.solve(problem, 40)
     shift, u = 1e-9 * (1 + result.coordinates[0]), np.ones(40)
     for _ in range(6):

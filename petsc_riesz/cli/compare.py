@@ -15,8 +15,8 @@ from ..evolution.timing import settled
 from ..output.files import claim, write_bytes
 from ..output.pictures import STILL, new_figure, save_figure
 from ..output.report import json_lines
-from ..plugin import database
-from ..plugin.settings import Settings
+from ..config import database
+from ..config.settings import Settings
 from .solve import load
 from .terminal import command_options, show, show_table
 from .unused import refuse_unused

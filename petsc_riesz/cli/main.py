@@ -53,7 +53,7 @@ def main() -> int:
 
 def _dispatch(arguments: Arguments) -> None:
     from ..evolution.failures import unwrapped
-    from ..plugin import options
+    from ..config import options
     from .terminal import show
 
     if not arguments.words:

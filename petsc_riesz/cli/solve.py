@@ -14,7 +14,7 @@ from ..output.progress import Progress
 from ..output.recorder import Output
 from ..output.report import Report, summary
 from ..parallel.agree import together
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.files import load_problem
 from ..problems.problem import Problem
 from .terminal import command_options, show_table

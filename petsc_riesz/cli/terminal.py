@@ -10,7 +10,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..errors import InputError
-from ..plugin import database, options
+from ..config import database, options
 
 
 def show(text: str) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import InputError, suggestion
 from ..evolution.run import Run
 from ..evolution.solve import Observer
-from ..plugin import database, options
+from ..config import database, options
 
 # PETSc reads these when it has something to show, or as it shuts down.
 _READ_LATE = re.compile(

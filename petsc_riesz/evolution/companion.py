@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..numerics.grid import Array
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from .equation import Equation
 from .instability import Instability
 from .integrator import State

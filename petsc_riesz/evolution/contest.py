@@ -13,7 +13,7 @@ from petsc4py import PETSc
 from ..errors import ConvergenceError, InputError
 from ..plugin.configure import apply_settings
 from ..plugin.convergence import check_converged
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.problem import Problem
 from .failures import unwrapped
 from .run import Run

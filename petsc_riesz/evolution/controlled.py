@@ -18,8 +18,8 @@ from petsc4py import PETSc
 
 from ..errors import ConvergenceError
 from ..numerics.grid import Array
-from ..plugin import options
-from ..plugin.settings import Settings
+from ..config import options
+from ..config.settings import Settings
 from .equation import Equation
 from .instability import Instability
 from .integrator import State
@@ -75,9 +75,7 @@ class Controlled(Marching):
         times = [*(self.end * np.array([0.37, 0.71, 1 - 1e-9])), *peaks[:: 1 + len(peaks) // 8]] if timed else [0.0]
         loads = []
         for t in times:
-            force = equation.at("source", t) + (
-                equation.reaction(t, np.zeros(equation.shape)) if equation.reaction else 0
-            )
+            force = equation.supply(t) + (equation.reaction(t, np.zeros(equation.shape)) if equation.reaction else 0)
             response = force / (equation.at("capacity", t) / self.end + equation.lowest)
             loads.append((t, np.nan_to_num(sizes(np.broadcast_to(response, equation.shape), equation.comm), posinf=0)))
         return loads

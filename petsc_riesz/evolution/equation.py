@@ -9,29 +9,36 @@ from petsc4py import PETSc
 
 from ..numerics.grid import Array
 from ..parallel.agree import together
-from ..parallel.slabs import Slabs
+from ..parallel.partition import Partition
 from ..plugin.layout import zero_vector
 from ..plugin.operator import Operator
 from ..problems.history import History
 from ..problems.problem import Problem
-from .fields import Agreement, Fields
+from .fields import Agreement, Fields, domain_of
 from .reaction import Reaction
 
 
 class Equation:
     """Arrays are indexed [species, z, y, x], and a Vec holds one such array. All methods are collective."""
 
-    def __init__(self, problem: Problem, slabs: Slabs) -> None:
-        self.slabs, self.comm, self.agreed = slabs, slabs.comm, Agreement(slabs.comm)
-        species = {"u": problem}
-        self.names = list(species)
-        self.shape = (len(species), *slabs.local_shape)
-        self.fields = [Fields(own, slabs, self.names, self.agreed) for own in species.values()]
+    def __init__(self, problem: Problem, partition: Partition) -> None:
+        self.partition, self.comm, self.agreed = partition, partition.comm, Agreement(partition.comm)
+        self.problem, self.names, self.domain = problem, problem.names, domain_of(problem, partition)
+        self.shape, self.outside = (len(self.names), *partition.local_shape), self.domain.outside
+        self.fields = [Fields(own, self.domain, self.names, self.agreed) for own in problem.components().values()]
         self.reaction = Reaction(self.fields, self.names, self.agreed)
-        self.operators = [Operator.of(own.problem.stiffness, self.comm, own.outside) for own in self.fields]
-        self.lowest = self.per_species([operator.stiffness.lowest for operator in self.operators])
-        self.highest = self.per_species([operator.stiffness.highest for operator in self.operators])
-        self.outside = self.fields[0].outside
+        self._operators: list[Operator] = []
+        lowest, highest = np.transpose([operator.transport.bounds for operator in self.operators(0.0)])
+        self.highest = self.per_species(highest)
+        # Where nothing leaves, the lowest eigenvalue is 0, and a small share of the next one stands in for it.
+        self.lowest = self.per_species(np.maximum(lowest, 1e-4 * highest / max(partition.shape) ** 2))
+
+    def operators(self, t: float) -> list[Operator]:
+        """K for each species. They stay the same objects while their coefficients do not change."""
+        transports = [own.transport(t) for own in self.fields]
+        if transports != [operator.transport for operator in self._operators]:
+            self._operators = list(map(Operator, transports))
+        return self._operators
 
     def per_species(self, values: Sequence[float] | Array) -> Array:
         """Numbers, shaped to broadcast against a state."""
@@ -39,7 +46,7 @@ class Equation:
 
     def vector(self) -> PETSc.Vec:
         """Zeros, for the caller to destroy."""
-        local, total = self.slabs.sizes
+        local, total = self.partition.sizes
         return zero_vector((len(self.names) * local, len(self.names) * total), self.comm)
 
     def read(self, vec: PETSc.Vec) -> Array:
@@ -52,6 +59,10 @@ class Equation:
         """A field of every species, which broadcasts against a state."""
         return self._stacked(lambda own: own.at(key, t))
 
+    def supply(self, t: float) -> Array:
+        """The sources, with what comes in from outside the domain."""
+        return self._stacked(lambda own: own.supply(t))
+
     def initial(self) -> Array:
         return self._stacked(Fields.initial)
 
@@ -60,18 +71,18 @@ class Equation:
         return arrays[0][None] if len(arrays) == 1 else np.stack(np.broadcast_arrays(*arrays))
 
     def moment(self, key: str, t: float) -> float:
-        return max(own.moment(key, t) for own in self.fields)
+        return max(own.moment(t, key) for own in self.fields)
 
-    def diffuse(self, u: Array, out: Array) -> None:
+    def diffuse(self, t: float, u: Array, out: Array) -> None:
         """out = K u."""
-        for operator, own, image in zip(self.operators, u, out):
+        for operator, own, image in zip(self.operators(t), u, out):
             operator.apply(own.reshape(-1), image.reshape(-1))
 
     @np.errstate(all="ignore")
     def force(self, t: float, u: Array, reacting: bool = True) -> Array:
         """capacity u'."""
-        self.diffuse(u, force := np.empty(self.shape))
-        np.subtract(self.at("source", t), force, out=force)
+        self.diffuse(t, u, force := np.empty(self.shape))
+        np.subtract(self.supply(t), force, out=force)
         if self.reaction and reacting:
             force += self.reaction(t, u)
         return force

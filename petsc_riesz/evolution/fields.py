@@ -1,20 +1,25 @@
-"""A problem's fields on this rank's points."""
+"""The fields and the operator of one species, on this rank's points."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
-from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..numerics.grid import AXIS_NAMES, Array
+from ..numerics.grid import AXIS_NAMES, Array, per_axis
+from ..numerics.stiffness import COEFFICIENTS
 from ..parallel.agree import together
-from ..parallel.slabs import Slabs
+from ..parallel.partition import Partition
 from ..problems.fields import Sampler
+from ..problems.labels import labelled
 from ..problems.problem import Problem
+from ..transport.assembly import Transport
+from ..transport.domain import Domain
 
 _UNSEEN = 0.3  # a field whose integral changes by this share between two sets of points is not resolved
 
@@ -45,60 +50,86 @@ class Agreement:
             if failures:
                 raise failures[0] from None
 
-    def __call__(self, evaluate: Callable[[], Array]) -> Array:
+    def __call__(self, evaluate: Callable[[], Any], fallback: Any = None, local: bool = True) -> Any:
+        """Unless it is `local`, the function communicates, and raises on all ranks together."""
         try:
             if not self._deferred:
+                if not local:
+                    return evaluate()
                 with together(self._comm):
                     return evaluate()
         except Exception as error:
             if self._deferred is None:
                 raise
             self._deferred.append(error)
-        return np.array(np.nan)
+        return np.array(np.nan) if fallback is None else fallback
+
+
+def constants(problem: Problem) -> dict[str, float]:
+    """The numbers that a field may name."""
+    return {f"order_{axis}": order for axis, order in zip(AXIS_NAMES, problem.stiffness.orders)} | dict(
+        problem.parameters
+    )
+
+
+def domain_of(problem: Problem, partition: Partition) -> Domain:
+    """Collective."""
+    grid, comm = problem.grid, partition.comm
+    if problem.inside is None:
+        return Domain(grid, partition)
+    with together(comm):
+        sampler = Sampler(f"{problem.name}: inside", problem.inside, grid, partition.box, constants(problem))
+        outside = np.array(np.broadcast_to(sampler.finite() == 0, partition.local_shape))
+    if comm.allreduce(bool(outside.all()), MPI.LAND):
+        raise InputError(f"{problem.name}: inside: the domain is empty: it holds no point of the grid")
+    if grid.closed and not comm.allreduce(bool(outside.any()), MPI.LOR):
+        return Domain(grid, partition)
+    return Domain(grid, partition, outside, None if sampler.gridded else sampler.elsewhere)
 
 
 class Fields:
-    """Those of one species. All methods are collective.
+    """All methods are collective. Arrays broadcast against this rank's block, and must not be modified."""
 
-    Arrays broadcast against this rank's block, and must not be modified.
-    """
-
-    def __init__(self, problem: Problem, slabs: Slabs, species: Sequence[str], agreed: Agreement) -> None:
-        self.problem, self.comm, self._slabs, self._agreed = problem, slabs.comm, slabs, agreed
-        self.outside: NDArray[np.bool_] | None = None
+    def __init__(self, problem: Problem, domain: Domain, species: Sequence[str], agreed: Agreement) -> None:
+        self.problem, self.domain, self.comm, self._agreed = problem, domain, domain.partition.comm, agreed
+        self.stiffness, self._constants = problem.stiffness, constants(problem)
         self.needs_capacity = ""  # a stepper that fails where the capacity is 0
-        self._latest: dict[str, tuple[float, Array]] = {}
-        if problem.inside is not None:
-            with together(self.comm):
-                self.outside = np.broadcast_to(self._sampler("inside").finite() == 0, slabs.local_shape)
-            if self.comm.allreduce(bool(self.outside.all()), MPI.LAND):
-                raise InputError(f"{problem.name}: inside: the domain is empty: it holds no point of the grid")
+        self._latest: dict[str, tuple[float, Any]] = {}
+        self._exterior: Any = None
         time = () if problem.end is None else ("t",)
-        unknowns = {"capacity": ("t",), "source": time, "exact": time, "reaction": (*species, *time)}
+        unknowns = {"capacity": ("t",), "source": time, "exterior": time, "exact": time, "reaction": (*species, *time)}
+        given = {key: (getattr(problem, key), names) for key, names in unknowns.items()}
+        if isinstance(problem.exterior, int | float) and problem.exterior == 0:
+            del given["exterior"]
+        for key in COEFFICIENTS:
+            for axis, field in enumerate(per_axis(key, getattr(problem, key), domain.grid.ndim)):
+                if getattr(self.stiffness, key)[axis] is None:
+                    given[f"{key} on axis {AXIS_NAMES[axis]}"] = field, time
         with together(self.comm):
             self.samplers = {
-                key: self._sampler(key, *names) for key, names in unknowns.items() if getattr(problem, key) is not None
+                key: self._sampler(key, field, *names) for key, (field, names) in given.items() if field is not None
             }
+        self._coefficients = [key for key in self.samplers if key.startswith(COEFFICIENTS)]
 
-    def _sampler(self, key: str, *unknowns: str) -> Sampler:
-        problem = self.problem
-        label, grid = f"{problem.name}: {key}", problem.stiffness.grid
-        orders = {f"order_{axis}": order for axis, order in zip(AXIS_NAMES, problem.stiffness.orders)}
-        return Sampler(label, getattr(problem, key), grid, self._slabs.box, orders, unknowns, self.outside)
+    def _sampler(self, key: str, field: Any, *unknowns: str) -> Sampler:
+        domain, label = self.domain, f"{self.problem.name}: {key}"
+        return Sampler(label, field, domain.grid, domain.partition.box, self._constants, unknowns, domain.outside)
 
     def __contains__(self, key: str) -> bool:
         return key in self.samplers
 
-    def moment(self, key: str, t: float) -> float:
-        """Equal at two times if the field is sure to be."""
-        return t if self.samplers[key].timed else 0.0
+    def moment(self, t: float, *keys: str) -> float:
+        """Equal at two times if these fields are sure to be."""
+        return t if any(self.samplers[key].timed for key in keys if key in self) else 0.0
+
+    def _kept(self, name: str, moment: float, make: Callable[[], Any]) -> Any:
+        if name not in self._latest or self._latest[name][0] != moment:
+            self._latest[name] = moment, make()
+        return self._latest[name][1]
 
     def at(self, key: str, t: float) -> Array:
         """The capacity, the source or the exact solution, evaluated only if it may have changed."""
-        moment = self.moment(key, t)
-        if key not in self._latest or self._latest[key][0] != moment:
-            self._latest[key] = moment, self._agreed(lambda: self._checked(key, t))
-        return self._latest[key][1]
+        return self._kept(key, self.moment(t, key), lambda: self._agreed(lambda: self._checked(key, t)))
 
     def _checked(self, key: str, t: float) -> Array:
         sampler = self.samplers[key]
@@ -110,16 +141,60 @@ class Fields:
             sampler.require(values > 0, rule, values, t)
         return values
 
+    def transport(self, t: float) -> Transport:
+        """The operator in space."""
+        earlier = self._latest.get("transport", (0.0, None))[1]
+
+        def assemble() -> Transport:
+            with together(self.comm):
+                values = {key: self.samplers[key].finite(t) for key in self._coefficients}
+            fields = {key: [values.get(f"{key} on axis {axis}") for axis in AXIS_NAMES] for key in COEFFICIENTS}
+            with labelled(self.problem.name):
+                return Transport(self.stiffness, self.domain, fields, earlier and earlier.plans)
+
+        return self._kept(
+            "transport", self.moment(t, *self._coefficients), lambda: self._agreed(assemble, earlier, local=False)
+        )
+
+    def supply(self, t: float) -> Array:
+        """The source, with what comes in from outside the domain."""
+        if "exterior" not in self:
+            return self.at("source", t)
+        moment = self.moment(t, "exterior", *self._coefficients)
+        return self.at("source", t) + self._kept(
+            "load", moment, lambda: self._agreed(partial(self._load, t), local=False)
+        )
+
+    def _load(self, t: float) -> Array:
+        from ..transport.exterior import Exterior  # NumPy's polynomials are slow to import
+
+        transport, sampler = self.transport(t), self.samplers["exterior"]
+        self._exterior = self._exterior or Exterior(transport)
+        with labelled(sampler.label, once=True):
+            return self._exterior.load(transport, partial(sampler.elsewhere, t=t))
+
+    def completed(self, u: Array, t: float) -> Array:
+        """u, with the exterior data at the points outside the domain."""
+        if "exterior" not in self or self.domain.outside is None:
+            return u
+        points = self.domain.grid.coordinates(self.domain.partition.box)
+        with together(self.comm):
+            return np.where(self.domain.outside, self.samplers["exterior"].elsewhere(points, t), u)
+
     def initial(self) -> Array:
         """It is not kept, since it may be as large as u."""
         with together(self.comm):
-            return self._sampler("initial", "t").finite()
+            return self._sampler("initial", self.problem.initial, "t").finite()
 
     def unresolved(self, times: Sequence[float]) -> list[str]:
-        """The fields that the grid cannot see: at one of these times, they are quite different between its points."""
-        keys = ["source"] if self.problem.end is None else ["initial", "source", "capacity"]
-        with together(self.comm):
-            samplers = {key: self.samplers.get(key) or self._sampler(key, "t") for key in keys}
+        """The fields that the grid cannot see: at these times, they are quite different between its points."""
+        samplers = {key: self.samplers[key] for key in ("source", *self._coefficients)}
+        if self.problem.end is not None:
+            with together(self.comm):
+                samplers |= {
+                    "initial": self._sampler("initial", self.problem.initial, "t"),
+                    "capacity": self.samplers["capacity"],
+                }
         return [
             key
             for key, sampler in samplers.items()
@@ -128,16 +203,17 @@ class Fields:
         ]
 
     def _differs_between_points(self, sampler: Sampler, times: Sequence[float]) -> bool:
-        grid = self.problem.stiffness.grid
-        points = grid.coordinates(self._slabs.box)
-        totals = np.zeros((len(times), 3))
+        grid, partition, outside = self.domain.grid, self.domain.partition, self.domain.outside
+        points, totals = grid.coordinates(partition.box), np.zeros(2)
         with together(self.comm):
-            for row, t in zip(totals, times):
-                for column, shift in enumerate((0, -0.4, 0.4)):
-                    values = sampler.elsewhere([x + shift * h for x, h in zip(points, grid.spacing)], t)
-                    counted = np.isfinite(values) if self.outside is None else np.isfinite(values) & ~self.outside
-                    whole = np.broadcast_to(np.abs(values), self._slabs.local_shape)
-                    row[column] = whole.sum(where=counted)
-        on, *beside = self.comm.allreduce(totals).sum(axis=0)
-        between = sum(beside) / 2
+            for t in times:
+                for between in (0, 1):
+                    # To alternate sides, so that a slope of the field makes no difference.
+                    shifts = [
+                        0.8 * between * h * (self.domain.indices(axis) % 2 - 0.5) for axis, h in enumerate(grid.spacing)
+                    ]
+                    values = np.abs(sampler.elsewhere([x + shift for x, shift in zip(points, shifts)], t))
+                    counted = np.isfinite(values) if outside is None else np.isfinite(values) & ~outside
+                    totals[between] += np.broadcast_to(values, partition.local_shape).sum(where=counted)
+        on, between = self.comm.allreduce(totals)
         return abs(on - between) > _UNSEEN * max(on, between) or not (on or sampler.timed)

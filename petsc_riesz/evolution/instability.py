@@ -20,7 +20,7 @@ class Instability:
 
     @np.errstate(all="ignore")
     def __init__(self, equation: Equation, t: float, u: Array) -> None:
-        self._equation, self.state = equation, u.copy()
+        self._equation, self._time, self.state = equation, t, u.copy()
         value = equation.reaction(t, u)
         self._slope = np.einsum("ii...->i...", equation.reaction.slopes(t, u, value))
         if equation.reaction.cell is not None:  # the ramp of a jump is passed in no time
@@ -30,7 +30,7 @@ class Instability:
                 self._slope,
             )
         self._capacity = equation.at("capacity", t)
-        self._push = value + equation.at("source", t)
+        self._push = value + equation.supply(t)
         self.statenstable = (self._slope > equation.lowest) & (self._capacity > 0)
         self._size = equation.per_species(sizes(u, equation.comm))
         rate = np.where(self.statenstable, self._slope / self._capacity, 0)
@@ -47,7 +47,7 @@ class Instability:
         equation = self._equation
         pattern = np.maximum(self._slope - equation.lowest - self._capacity / size, 0) * self.statenstable
         pattern /= max(sizes(pattern, equation.comm)) or 1
-        equation.diffuse(pattern, spread := np.empty_like(pattern))
+        equation.diffuse(self._time, pattern, spread := np.empty_like(pattern))
         sums = [np.vdot(pattern, self._slope * pattern - spread), np.vdot(pattern, self._capacity * pattern)]
         growth, inertia = equation.comm.allreduce(np.array(sums))
         return min(size, inertia / growth) if growth > 0 else size

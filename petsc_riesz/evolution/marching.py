@@ -10,7 +10,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..errors import ConvergenceError
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from .companion import Companion
 from .equation import Equation
 from .failures import reason

@@ -14,7 +14,7 @@ from ..plugin.convergence import residual_test
 from ..plugin.preconditioner import own_preconditioner
 from .guess import Guess
 from .reaction import sizes
-from .safeguard import Update, stopped_at_zero
+from .safeguard import Update, trusted_guess
 from .system import System
 
 Reason = PETSc.SNES.ConvergedReason
@@ -129,12 +129,12 @@ class Newton:
             return
         guess.fill(self.system.time, u)
         if latest is not None and not equation.reaction.is_smooth:
-            equation.write(u)[...] = stopped_at_zero(self.system, equation.read(latest), equation.read(u))
+            equation.write(u)[...] = trusted_guess(self.system, equation.read(latest), equation.read(u))
 
     def _solves_directly(self, u: PETSc.Vec) -> bool:
         self._ksp.setUp()
         context = own_preconditioner(pc := self._ksp.getPC())
-        if not (context and context.method and context.method.exact):
+        if not (context and context.exact):
             return False
         self._residual.scale(-1)
         pc.apply(self._residual, u)

@@ -9,7 +9,7 @@ from mpi4py import MPI
 
 from ..errors import InputError
 from ..parallel.agree import together
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.problem import Problem
 
 

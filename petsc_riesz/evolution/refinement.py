@@ -6,14 +6,15 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..errors import InputError
-from ..numerics.grid import Grid
+from ..numerics.grid import Box, Grid
 from ..parallel.window import Window
 from ..plugin.machine import check_memory, mpi_comm
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.problem import Problem
 from .result import Result, norms
 from .solve import Observer, integrate
@@ -75,21 +76,28 @@ def refine(
 
 
 def _levels(problem: Problem, what: str, times: int) -> Iterator[tuple[Grid, int]]:
-    grid = problem.stiffness.grid
-    cells = [max(2, -(-(n + 1) // 2**times)) for n in grid.shape]
+    grid = problem.grid
+    extra = [int(edge == "absorbing") for edge in grid.edges]  # an absorbing axis has one cell more than points
+    cells = [max(2, -(-(n + more) // 2**times)) for n, more in zip(grid.shape, extra)]
     for level in range(times + 1):
-        shape = grid.shape if what == "time" else [count * 2**level - 1 for count in cells]
+        shape = grid.shape if what == "time" else [count * 2**level - more for count, more in zip(cells, extra)]
         steps = problem.steps or 100
         steps = steps if what == "space" else -(-steps // 2**times) * 2**level
-        yield Grid(shape, grid.bounds), steps
+        yield Grid(shape, grid.bounds, grid.edges), steps
 
 
 def _difference(coarse: Result, fine: Result) -> tuple[float, float]:
     """Collective. Its maximum and L2 norms, on the coarse points."""
-    slabs, values = coarse.slabs, fine.local.T
+    values = np.ascontiguousarray(fine.local.T)
     if fine.grid != coarse.grid:
-        shared = values[(slice(1 - fine.slabs.planes.start % 2, None, 2), *[slice(1, None, 2)] * (values.ndim - 1))]
-        wanted = [slabs.planes_of(rank) for rank in range(slabs.comm.size)]
-        window = Window(slabs.comm, [edge // 2 for edge in fine.slabs.edges], wanted, slabs.plane_size)
-        values = window.gather(shared.flatten()).reshape(slabs.local_shape)
-    return norms(values - coarse.local.T, coarse.grid, slabs.comm)
+        edges = fine.grid.edges
+
+        def around(box: Box) -> list[np.ndarray]:
+            """A coarse point lies on a fine one between absorbing edges, and otherwise between two."""
+            return [np.arange(2 * p.start, 2 * p.stop) | (edge == "absorbing") for p, edge in zip(box, edges)]
+
+        block = Window(fine.partition, around, coarse.partition).gather(values)
+        pairs = block.reshape([size for n in block.shape for size in (n // 2, 2)])
+        axes = tuple(range(1, pairs.ndim, 2))
+        values = pairs.mean(axis=axes).reshape(coarse.partition.local_shape)
+    return norms(values - coarse.local.T, coarse.grid, coarse.partition.comm)

@@ -10,7 +10,7 @@ import numpy as np
 from mpi4py import MPI
 
 from ..numerics.grid import Array, Grid
-from ..parallel.slabs import Slabs
+from ..parallel.partition import Partition
 from ..problems.problem import Problem
 
 
@@ -30,7 +30,7 @@ class Result:
     stepping: dict[str, Any]
     unresolved: list[str]
     seconds: float
-    slabs: Slabs = field(repr=False)
+    partition: Partition = field(repr=False)
     local: Array = field(repr=False)  # this rank's slab of u, indexed [x, y, z]
 
     @property
@@ -41,18 +41,25 @@ class Result:
     @property
     def local_coordinates(self) -> tuple[Array, ...]:
         """The points of each axis that `local` covers."""
-        return self.grid.axes(self.slabs.box)
+        return self.grid.axes(self.partition.box)
 
     def array(self, root: int | None = None) -> Array:
         """Collective. The whole of u, indexed [x, y, z]: on every rank, or on `root` and empty elsewhere."""
-        comm, mine = self.slabs.comm, np.ascontiguousarray(self.local.T)
-        counts = (np.diff(self.slabs.edges) * self.slabs.plane_size).tolist()
-        whole = np.empty(self.grid.shape[::-1] if root in (None, comm.rank) else 0)
+        comm, partition, mine = self.partition.comm, self.partition, np.ascontiguousarray(self.local.T)
+        boxes = list(map(partition.box_of, range(comm.size)))
+        counts = [math.prod(map(len, box)) for box in boxes]
+        joined = np.empty(self.grid.size if root in (None, comm.rank) else 0)
         if root is None:
-            comm.Allgatherv(mine, (whole, counts))
+            comm.Allgatherv(mine, (joined, counts))
         else:
-            comm.Gatherv(mine, (whole, counts) if comm.rank == root else None, root)
-        return whole.T
+            comm.Gatherv(mine, (joined, counts) if comm.rank == root else None, root)
+        if not joined.size or partition.in_slabs:
+            return joined.reshape(self.grid.shape[::-1] if joined.size else 0).T
+        whole = np.empty(self.grid.shape, order="F")
+        for box, block in zip(boxes, np.split(joined, np.cumsum(counts))):
+            part = whole[tuple(slice(points.start, points.stop) for points in box)]
+            part[...] = block.reshape(part.shape, order="F")
+        return whole
 
 
 def norms(values: Array, grid: Grid, comm: MPI.Comm) -> tuple[float, float]:

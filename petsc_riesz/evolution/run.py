@@ -11,10 +11,10 @@ from petsc4py import PETSc
 
 from ..errors import ConvergenceError
 from ..numerics.grid import Array
-from ..parallel.slabs import Slabs
+from ..parallel.partition import Partition
 from ..plugin.configure import describe
 from ..plugin.machine import check_build, check_memory, share_cores
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.labels import labelled
 from ..problems.problem import Problem
 from .controlled import Controlled
@@ -41,14 +41,14 @@ class Run:
     def __init__(self, problem: Problem, settings: Settings, comm: MPI.Comm, cleanup: ExitStack) -> None:
         """Checks the input. PETSc's objects live until `cleanup` closes."""
         self._began = perf_counter()
-        self.problem, self.settings, self.comm, self.grid = problem, settings, comm, problem.stiffness.grid
+        self.problem, self.settings, self.comm, self.grid = problem, settings, comm, problem.grid
         self.timing = None if problem.end is None else Timing.of(problem, settings)
         check_build()
         share_cores()
         with labelled(problem.name):
             check_memory(self.grid, comm, _least_bytes(problem, self.timing))
-        self.slabs = Slabs.even(comm, self.grid.shape)
-        self.equation = equation = Equation(problem, self.slabs)
+        self.partition = _partition(comm, self.grid.shape, settings)
+        self.equation = equation = Equation(problem, self.partition)
         self.u = equation.vector()
         cleanup.callback(self.u.destroy)
         equation.write(self.u)[...] = equation.initial()
@@ -68,6 +68,7 @@ class Run:
             for time in (self.end, first):
                 for key in ("source", "capacity") if self.timing else ("source",):
                     fields.at(key, time)
+                fields.supply(time)
             if "exact" in fields:
                 fields.at("exact", self.end)
         self.equation.reaction.check(first, self.values)
@@ -98,6 +99,12 @@ class Run:
     def values(self) -> Array:
         """This rank's part of u, indexed [species, z, y, x]: a view that the next step overwrites."""
         return self.equation.read(self.u)
+
+    def shown(self) -> Array:
+        """The same as `values`, with the exterior data at the points outside the domain."""
+        if not any("exterior" in fields for fields in self.equation.fields):
+            return self.values
+        return np.array([fields.completed(own, self.time) for fields, own in zip(self.equation.fields, self.values)])
 
     @property
     def step(self) -> int:
@@ -153,9 +160,15 @@ class Run:
             stepping=stepping,
             unresolved=self.unresolved,
             seconds=self.seconds,
-            slabs=self.slabs,
-            local=np.array(self.values[0]).T,
+            partition=self.partition,
+            local=np.array(self.shown()[0]).T,
         )
+
+
+def _partition(comm: MPI.Comm, shape: tuple[int, ...], settings: Settings) -> Partition:
+    if settings.ranks:
+        return Partition.even(comm, shape, settings.ranks)
+    return Partition.slabs(comm, shape) if settings.levels == "galerkin" else Partition.best(comm, shape)
 
 
 def _least_bytes(problem: Problem, timing: Timing | None) -> int:

@@ -33,6 +33,14 @@ def stopped_at_zero(system: System, old: Array, new: Array) -> Array:
     return np.where(crossing & ~straight, 0, new)
 
 
+@np.errstate(all="ignore")
+def trusted_guess(system: System, old: Array, new: Array) -> Array:
+    """Collective. `new` where the reaction is nearly straight on the way from `old`, since a pole may lie between."""
+    new = stopped_at_zero(system, old, new)
+    start, middle, end = (system.equation.reaction(system.time, u) for u in (old, (old + new) / 2, new))
+    return np.where(np.abs(start - 2 * middle + end) <= _BEND * system.damping * np.abs(new - old), new, old)
+
+
 class Update:
     """A step from u along the system's tangent. All methods are collective."""
 

@@ -14,7 +14,7 @@ from petsc4py import PETSc
 from ..errors import ConvergenceError
 from ..numerics.grid import Grid
 from ..plugin.machine import mpi_comm
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.problem import Problem
 from .failures import unwrapped
 from .paths import check_distinct, inputs
@@ -72,6 +72,8 @@ def solve(
     """
     if isinstance(grid, Grid):
         problem = replace(problem, shape=grid.shape, bounds=grid.bounds)
+        if set(grid.edges) != {"absorbing"}:
+            problem = replace(problem, edges=grid.edges)
     elif grid is not None:
         problem = replace(problem, shape=grid)
     return integrate(problem, (settings or Settings()).with_options(), mpi_comm(comm), observers)

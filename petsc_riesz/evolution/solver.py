@@ -8,9 +8,9 @@ from functools import partial
 from petsc4py import PETSc
 
 from ..errors import InputError
-from ..plugin import database
+from ..config import database
 from ..plugin.configure import apply_settings
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from .equation import Equation
 from .failures import unwrapped
 from .guess import Guess

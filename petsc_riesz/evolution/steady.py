@@ -6,7 +6,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..errors import ConvergenceError, InputError
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from .equation import Equation
 from .failures import reason
 from .integrator import Integrator, State

@@ -11,8 +11,8 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..numerics.grid import Array
-from ..plugin import options
-from ..plugin.settings import TIMING_OPTIONS, Settings
+from ..config import options
+from ..config.settings import TIMING_OPTIONS, Settings
 from .equation import Equation
 from .guess import Guess
 from .integrator import State

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..numerics.grid import Array
-from ..plugin.matrix import as_mat
+from ..plugin.matrix import new_mat
 from .equation import Equation
 
 _STALE = 0.25  # the PC keeps its set-up until its shift is off by this share of the lowest eigenvalue
@@ -31,7 +31,7 @@ class System:
 
     def __init__(self, equation: Equation) -> None:
         self.equation, self.linear = equation, not equation.reaction
-        self.jacobian = as_mat(equation.operators[0])
+        self.jacobian = new_mat(equation.operators(0.0)[0], equation.partition.sizes, equation.partition)
         # A reaction can make the Jacobian indefinite. The PC gets one that never is.
         self.definite = self.jacobian if self.linear else self.jacobian.duplicate(copy=True)
         self.zero = equation.vector()  # F of this Vec takes no product, and leaves the reaction out
@@ -46,11 +46,11 @@ class System:
         equation, self.time = self.equation, t
         values = out.array_w.reshape(equation.shape)
         if u == self.zero:
-            np.subtract(inertia, equation.at("source", t), out=values)
+            np.subtract(inertia, equation.supply(t), out=values)
             return
-        equation.diffuse(equation.read(u), values)
+        equation.diffuse(t, equation.read(u), values)
         values += inertia
-        values -= equation.at("source", t)
+        values -= equation.supply(t)
         if not self.linear:
             values -= self._reaction(t, u)
 
@@ -64,6 +64,11 @@ class System:
     def linearize(self, t: float, u: PETSc.Vec, shift: Array) -> None:
         """`shift` is the derivative of the inertia. If nothing has changed, the PC keeps its set-up."""
         equation = self.equation
+        for mat in (self.jacobian, self.definite):
+            if (context := mat.getPythonContext()).operator.transport is not (
+                now := equation.operators(t)[0].transport
+            ):
+                context.change(mat, transport=now)
         if self.linear:
             if shift is not self._shift:
                 self._set_shift(self.jacobian, shift)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..numerics.grid import as_typed
-from ..plugin import options
-from ..plugin.settings import Settings
+from ..config import options
+from ..config.settings import Settings
 from ..problems.problem import MAX_STEPS, METHODS, Problem
 
 _TIMES = options.Kind("X,...", "times joined by commas", options.REALS.parse)

@@ -10,11 +10,11 @@ from typing import Protocol
 
 import numpy as np
 from numba import boolean
-from scipy.linalg import hankel, toeplitz
 
+from .edge_fit import End, combined
 from .grid import Array
 from .jit import array, kernel
-from .stiffness import Axis
+from .kernels import Kernel
 
 
 class Basis(Protocol):
@@ -25,15 +25,11 @@ class Basis(Protocol):
     def backward(self, values: Array) -> Array: ...
 
 
-def sine_eigenvalues(axis: Axis, waves: range) -> Array:
-    return axis.symbol(np.pi * np.arange(waves.start + 1, waves.stop + 1) / (axis.n + 1))
-
-
 class SineBasis:
     """The sines that vanish on the boundary, each with the symbol at its frequency: the τ matrix."""
 
-    def __init__(self, axis: Axis) -> None:
-        self.eigenvalues = sine_eigenvalues(axis, range(axis.n))
+    def __init__(self, kernel: Kernel) -> None:
+        self.eigenvalues = kernel.symbol(np.pi * np.arange(1, kernel.n + 1) / (kernel.n + 1))
 
     def forward(self, values: Array) -> Array:
         from scipy.fft import dst  # slow to import, and twice as fast as FFTW at this one transform
@@ -43,32 +39,52 @@ class SineBasis:
     backward = forward
 
 
-def half_problem(axis: Axis, odd: bool) -> Array:
+def line_matrix(kernel: Kernel, fitted: bool) -> tuple[Array, Array]:
+    """A symmetric matrix S and a vector q, such that the axis's matrix is diag(1/q) S diag(q)."""
+    matrix, n = kernel.dense(), kernel.n
+    if not fitted or kernel.edge != "absorbing":
+        return matrix, np.ones(n)
+    low, high = combined(End.of(kernel, False), End.of(kernel, True), (np.arange(1.0, n + 1), np.arange(n, 0.0, -1)))
+    weight, gain = 1 + low.excess + high.excess, low.gain + high.gain
+    if kernel.tempering:  # as `Process` does
+        gain = np.maximum(gain, -matrix @ weight)
+    root = np.sqrt(weight)
+    matrix *= root
+    matrix *= root[:, None]
+    matrix.flat[:: n + 1] += gain
+    return matrix, root
+
+
+def half_problem(matrix: Array, odd: bool) -> Array:
     """The matrix on the vectors that are even, or odd, about the middle of the axis."""
-    column, size = axis.column(), (axis.n + (not odd)) // 2
-    mirrored = hankel(column[::-1][:size], column[::-1][size - 1 : 2 * size - 1]) if size else 0
-    matrix = toeplitz(column[:size]) + (-mirrored if odd else mirrored)
-    if axis.n % 2 and not odd:  # the middle point is its own mirror image
-        matrix[-1] /= math.sqrt(2)
-        matrix[:, -1] /= math.sqrt(2)
-    return matrix
+    size = (len(matrix) + (not odd)) // 2
+    half = matrix[:size, :size] + (-1 if odd else 1) * matrix[:size, ::-1][:, :size]
+    if len(matrix) % 2 and not odd:  # the middle point is its own mirror image
+        half[-1] /= math.sqrt(2)
+        half[:, -1] /= math.sqrt(2)
+    return half
 
 
 class EigenBasis:
     """The eigenvectors. Each is even or odd, which halves the cost of a transform."""
 
-    def __init__(self, even: tuple[Array, Array], odd: tuple[Array, Array]) -> None:
-        """From the eigenvalues and eigenvectors of the two half problems."""
+    def __init__(self, even: tuple[Array, Array], odd: tuple[Array, Array], root: Array) -> None:
+        """From the eigenvalues and eigenvectors of the two half problems, and the q of `line_matrix`."""
+        self._halves, self._root = (even, odd), root
         self.eigenvalues = np.r_[even[0], odd[0]]
-        self._even, self._odd = even[1], odd[1]
+        self._inward = [(vectors * root[: len(vectors), None]).T for _, vectors in self._halves]
+        self._outward = [vectors / root[: len(vectors), None] for _, vectors in self._halves]
+
+    def transposed(self) -> EigenBasis:
+        return EigenBasis(*self._halves, 1 / self._root)
 
     def forward(self, values: Array) -> Array:
         _fold(values, folded := np.empty_like(values), False)
-        self._multiply(folded, self._even.T, self._odd.T, values)
+        self._multiply(folded, *self._inward, out=values)
         return values
 
     def backward(self, values: Array) -> Array:
-        self._multiply(values, self._even, self._odd, folded := np.empty_like(values))
+        self._multiply(values, *self._outward, out=(folded := np.empty_like(values)))
         _fold(folded, values, True)
         return values
 

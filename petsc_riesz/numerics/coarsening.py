@@ -1,104 +1,122 @@
-"""The grids of a multigrid hierarchy. Halving an axis keeps its points 2, 4, 6, …"""
+"""The grids of a multigrid hierarchy. Halving an axis of n points leaves n // 2, spread evenly over it."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import toeplitz
 
-from .grid import Array
-from .stiffness import Axis, Stiffness
+from .grid import Array, cells, margin
+from .kernels import Kernel
 
-_STRONG = 2.2  # an axis within this factor of the strongest is halved with it
+# Two axes within this factor of each other are halved together. Halving weakens an axis by 2^order, so
+# about 2 keeps the strongest pair closest to even.
+_STRONG = 2.2
 
 
 class Samples(NamedTuple):
-    """A symbol's values at θ = π / (n + 1), π / 4, π / 2 and π."""
+    """A symbol's real part on the longest wave and at θ = π/2 and π, its mean, and its greatest imaginary part."""
 
     longest: float
-    quarter: float
     half: float
     shortest: float
+    odd: float
 
 
 @dataclass(frozen=True)
-class LevelAxis:
-    fine: Axis
+class LevelKernel:
+    """A kernel as a level of n points sees it: each wave is treated as the fine grid treats one like it."""
+
+    fine: Kernel
     n: int
-    halvings: int = 0
-    gap: float = 1.0  # from the last point to the boundary, in spacings: less than 1 after an even n
-    softness: float = 0.0  # the sum of this level's strength over each finer one's
-
-    def halved(self) -> LevelAxis:
-        softness = (1 + self.softness) * self._matched.quarter / self._matched.half
-        return LevelAxis(self.fine, self.n // 2, self.halvings + 1, (self.n % 2 + self.gap) / 2, softness)
-
-    def symbol(self, theta: ArrayLike) -> Array:
-        """What a banded level should do to a wave of θ radians per point."""
-        return self._stiffening * self._fine_symbol(theta)
-
-    @cached_property
-    def samples(self) -> Samples:
-        return Samples(*(self._stiffening * value for value in self._matched))
 
     @property
-    def nonlocality(self) -> float:
-        """2 less the order that the symbol shows on this level's short waves."""
-        return max(2 - math.log(self._matched.half / self._matched.quarter, 2 * math.cos(math.pi / 8)), 0)
+    def ratio(self) -> float:
+        """Of the spacings."""
+        return cells(self.fine.n, self.fine.edge) / cells(self.n, self.fine.edge)
 
-    def _fine_symbol(self, theta: ArrayLike) -> Array:
-        return self.fine.symbol(2 * np.arcsin(np.sin(np.divide(theta, 2)) / 2**self.halvings))
+    def symbol(self, theta: ArrayLike) -> NDArray:
+        """For θ in [0, π]."""
+        half = np.divide(theta, 2)
+        if self.fine.scheme == "upwind":  # which needs its own numerical diffusion on each level
+            return self.fine.symbol(theta) / self.ratio
+        values = self.fine.symbol(2 * (fine := np.arcsin(np.sin(half) / self.ratio)))
+        if self.fine.symmetric or self.n == self.fine.n:
+            return values
+        return values.real + 1j * values.imag * np.cos(half) / np.cos(fine)
 
-    @cached_property
-    def _matched(self) -> Samples:
-        return Samples(*self._fine_symbol([np.pi / (self.n + 1), np.pi / 4, np.pi / 2, np.pi]).tolist())
+    @property
+    def longest_wave(self) -> float:
+        return math.pi / (self.n + 1) if self.fine.edge == "absorbing" else 0.0
 
-    @cached_property
-    def _stiffening(self) -> float:
-        """Bands are too soft on long waves, so each finer level has already corrected these a little.
+    def dense(self) -> Array:
+        """The whole matrix with this symbol."""
+        if self.n == self.fine.n:
+            return self.fine.dense()
+        period = {"absorbing": 32 * self.n + 512, "periodic": self.n, "reflecting": 2 * self.n}[self.fine.edge]
+        column = np.fft.irfft(self.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
+        i, j = np.ogrid[: self.n, : self.n]
+        return column[i - j] + (column[i + j + 1] if self.fine.edge == "reflecting" else 0)
 
-        A stiffer level makes up for that, unless it is nearly the last. The constants minimise CG's
-        iterations on sample problems.
-        """
-        room = 1 - 2.5 ** (2 - self.nonlocality) * self._matched.longest / self._matched.quarter
-        return 1 + 0.4 * self.nonlocality**1.5 * self.softness * max(room, 0)
 
-    def column(self) -> Array:
-        """The first column of the Toeplitz matrix with this symbol."""
-        if not self.halvings:
-            return self.fine.column()
-        return np.fft.irfft(self.symbol(np.linspace(0, np.pi, 16 * self.n + 257)))[: self.n]
+@lru_cache(maxsize=1024)
+def samples(kernel: LevelKernel) -> Samples:
+    values = kernel.symbol([kernel.longest_wave, math.pi / 2, math.pi, 2 * math.pi / 3])
+    return Samples(*values.real[:3].tolist(), float(np.abs(values.imag).max()))
 
 
 @dataclass(frozen=True)
 class LevelGrid:
-    axes: tuple[LevelAxis, ...]
+    shape: tuple[int, ...]
     halve: tuple[bool, ...]  # which axes the next level halves
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(axis.n for axis in self.axes)
 
-    @property
-    def volume(self) -> int:
-        """The fine points that one point stands for, and so the factor that P^T A P gains."""
-        return 2 ** sum(axis.halvings for axis in self.axes)
-
-
-def coarsen(stiffness: Stiffness, *, semi: bool, smallest: int, count: int | None = None) -> list[LevelGrid]:
+def coarsen(
+    shape: tuple[int, ...],
+    parts: Sequence[tuple[int, Kernel, float]],
+    *,
+    semi: bool,
+    smallest: int,
+    count: int | None = None,
+) -> list[LevelGrid]:
     """The grids, finest first: `count` of them, or else down to `smallest` points or fewer.
 
-    Jacobi smooths only along the strong axes, so with `semi` the others wait their turn.
+    The operator is the sum of its `parts`, each an axis, a kernel and a weight. Jacobi smooths only along
+    the strong axes, so with `semi` the others wait their turn.
     """
-    axes = tuple(LevelAxis(axis, axis.n) for axis in stiffness.axes)
     grids: list[LevelGrid] = []
-    while math.prod(axis.n for axis in axes) > (1 if count else smallest) and len(grids) + 1 != count:
-        strength = [axis.samples.half * (axis.n > 1) for axis in axes]
+    while math.prod(shape) > (1 if count else smallest) and len(grids) + 1 != count:
+        strength = [1e-300 * (n > 1) for n in shape]
+        for axis, kernel, weight in parts:
+            strength[axis] += weight * samples(LevelKernel(kernel, shape[axis])).half * (shape[axis] > 1)
         halve = tuple(value > (max(strength) / _STRONG if semi else 0) for value in strength)
-        grids.append(LevelGrid(axes, halve))
-        axes = tuple(axis.halved() if chosen else axis for axis, chosen in zip(axes, halve))
-    return [*grids, LevelGrid(axes, (False,) * len(axes))]
+        grids.append(LevelGrid(shape, halve))
+        shape = tuple(n >> chosen for n, chosen in zip(shape, halve))
+    return [*grids, LevelGrid(shape, (False,) * len(shape))]
+
+
+def interpolation_weights(n: int, edge: str, points: NDArray, exponents: tuple[float, float]) -> Array:
+    """For these points of an axis of n: the weights of the coarse points (i - 1) // 2 and the next.
+
+    They are linear, but between the last coarse point and an absorbing edge they follow distance^exponent.
+    """
+    m, below = n // 2, (points - 1) >> 1
+    upper = (points + margin(edge)) * cells(m, edge) / cells(n, edge) - margin(edge) - below
+    lower, first, last = 1 - upper, below < 0, below == m - 1
+    if edge == "absorbing":
+        return np.array(
+            [
+                np.where(last, np.abs(lower) ** exponents[1], lower) * ~first,
+                np.where(first, np.abs(upper) ** exponents[0], upper) * ~last,
+            ]
+        )
+    if edge == "periodic":  # only the very last point reaches around
+        first, last = np.zeros_like(first), last & (points < n - 1)
+    upper = np.where(first, 1, np.where(last, 0, upper))
+    return np.array([1 - upper, upper])

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.linalg import toeplitz
 
 from .grid import Array
-from .stiffness import Axis
+from .kernels import Kernel
 
 _HAT = np.array([0.5, 1, 0.5])
 _CHUNK = 1 << 16  # bounds the memory of the recursions, whose ranges double with each finer level
@@ -33,7 +33,8 @@ def interpolation(n: int, rows: range, halve: bool) -> sparse.csr_array:
 class GalerkinAxis:
     """The stiffness is toeplitz(column) + border e^T + e border^T, where e is the last unit vector."""
 
-    fine: Axis
+    fine: Kernel
+    weight: float
     halvings: int
 
     @property
@@ -42,15 +43,15 @@ class GalerkinAxis:
 
     @cached_property
     def _finer(self) -> GalerkinAxis:
-        return GalerkinAxis(self.fine, self.halvings - 1)
+        return GalerkinAxis(self.fine, self.weight, self.halvings - 1)
 
     def column(self, rows: range) -> Array:
+        """The entries of these lags, of either sign."""
         if not self.halvings or not rows:
-            return self.fine.column(rows)
+            return self.weight * self.fine.entries(rows)
         if len(rows) > _CHUNK:
             return np.r_[self.column(rows[: len(rows) // 2]), self.column(rows[len(rows) // 2 :])]
-        lags = np.abs(np.arange(2 * rows.start - 2, 2 * rows.stop + 1))
-        entries = self._finer.column(range(lags.min(), lags.max() + 1))[lags - lags.min()]
+        entries = self._finer.column(range(2 * rows.start - 2, 2 * rows.stop + 1))
         return np.convolve(entries, np.convolve(_HAT, _HAT), "valid")[::2]
 
     def border(self, rows: range) -> Array:

@@ -7,29 +7,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError
+from ..errors import InputError, suggestion
 
 Array = NDArray[np.float64]
 Box = tuple[range, ...]  # a block of points: the indices on each axis, x first
 AXIS_NAMES = "xyz"
+EDGES = ("absorbing", "periodic", "reflecting")
 
 
 @dataclass(frozen=True, init=False)
 class Grid:
-    """The interior points of a box with 1 to 3 axes; by default the unit box.
+    """Evenly spaced points in a box with 1 to 3 axes.
 
-    `shape` and `bounds` list x first. Vectors hold the points with x fastest, so the NumPy view
-    of a vector is indexed [z, y, x].
+    Vectors hold the points with x fastest, so the NumPy view of a vector is indexed [z, y, x].
+
+    Args:
+        shape: The number of points on each axis, x first.
+        bounds: (low, high) for each axis; by default the unit box.
+        edges: For all axes or for each: "absorbing", "periodic" or "reflecting". Between absorbing edges
+            the points are interior ones, h = length/(n + 1) apart. Otherwise they are the centres of n cells.
     """
 
     shape: tuple[int, ...]
     bounds: tuple[tuple[float, float], ...]
+    edges: tuple[str, ...]
 
-    def __init__(self, shape: int | Sequence[int], bounds: ArrayLike | None = None) -> None:
+    def __init__(
+        self, shape: int | Sequence[int], bounds: ArrayLike | None = None, edges: str | Sequence[str] = "absorbing"
+    ) -> None:
         sizes = np.ravel(np.asarray(shape, dtype=object)).tolist()
         if not 1 <= len(sizes) <= 3:
             raise InputError(f"shape {shape} has {len(sizes)} axes: a grid has 1, 2 or 3")
@@ -38,6 +48,10 @@ class Grid:
                 raise InputError(f"size {n!r} on axis {name}: it must be a whole number, at least 1")
         object.__setattr__(self, "shape", tuple(map(int, sizes)))
         object.__setattr__(self, "bounds", _intervals(bounds, len(sizes)))
+        object.__setattr__(self, "edges", per_axis("edges", edges, len(sizes)))
+        for edge in self.edges:
+            if edge not in EDGES:
+                raise InputError(f"unknown edges {edge!r}: {suggestion(str(edge), EDGES)}")
 
     @property
     def ndim(self) -> int:
@@ -48,15 +62,24 @@ class Grid:
         return math.prod(self.shape)
 
     @property
+    def closed(self) -> bool:
+        """Whether no edge absorbs."""
+        return "absorbing" not in self.edges
+
+    @property
     def spacing(self) -> tuple[float, ...]:
-        """h = length / (n + 1) on each axis."""
-        return tuple((high - low) / (n + 1) for n, (low, high) in zip(self.shape, self.bounds))
+        """The distance between points on each axis."""
+        return tuple((high - low) / cells(n, edge) for n, (low, high), edge in zip(self.shape, self.bounds, self.edges))
+
+    def position(self, axis: int, index: ArrayLike) -> Array:
+        """The coordinate at an index, which need not be whole, nor lie within the grid."""
+        return self.bounds[axis][0] + self.spacing[axis] * np.add(index, margin(self.edges[axis]))
 
     def axes(self, box: Box | None = None) -> tuple[Array, ...]:
         """The points of each axis, or those in `box`."""
         return tuple(
-            as_typed(low + h * np.arange(points.start + 1, points.stop + 1), max(abs(low), abs(high)), h)
-            for points, (low, high), h in zip(box or map(range, self.shape), self.bounds, self.spacing)
+            as_typed(self.position(axis, np.arange(points.start, points.stop)), max(map(abs, self.bounds[axis])), h)
+            for axis, (points, h) in enumerate(zip(box or map(range, self.shape), self.spacing))
         )
 
     def coordinates(self, box: Box | None = None) -> tuple[Array, ...]:
@@ -65,6 +88,30 @@ class Grid:
 
     def __str__(self) -> str:
         return " x ".join(map(str, self.shape))
+
+
+def margin(edge: str) -> float:
+    """From an end of an axis to the nearest point, in spacings."""
+    return 1.0 if edge == "absorbing" else 0.5
+
+
+def cells(n: int, edge: str) -> float:
+    """The length of an axis of n points, in spacings."""
+    return n - 1 + 2 * margin(edge)
+
+
+def along(values: NDArray, axis: int, ndim: int) -> NDArray:
+    """Values for the points of one axis, shaped to broadcast against an array indexed [z, y, x]."""
+    return values.reshape([-1 if other == axis else 1 for other in range(ndim)][::-1])
+
+
+def per_axis(name: str, values: Any, ndim: int) -> tuple[Any, ...]:
+    """One value for each axis, from a list of them or from one for all."""
+    listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.shape in ((1,), (ndim,)))
+    items = tuple(values) if listed else (values,)
+    if len(items) not in (1, ndim):
+        raise InputError(f"{name} has {len(items)} values, but the grid has {ndim} axes")
+    return items * (ndim // len(items))
 
 
 def as_typed(values: ArrayLike, size: float, spacing: float = math.inf) -> Array:

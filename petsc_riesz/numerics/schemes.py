@@ -1,7 +1,8 @@
-"""Difference schemes for minus the Riesz derivative, at unit spacing.
+"""Difference schemes for minus a fractional derivative, at unit spacing.
 
-Each gives a symmetric Toeplitz matrix. Its entries are in closed form, so that a rank can ask for
-its own part of a long column. Its symbol is f(θ) = c_0 + 2 Σ c_k cos kθ.
+Each gives a Toeplitz matrix, whose entry t_k acts from point j on point j + k. Its symbol is
+Σ t_k z^k with z = exp(-iθ). All are sums of `Binomial`s, whose entries are in closed form, so
+that a rank can ask for its own part of a long column.
 """
 
 from __future__ import annotations
@@ -11,68 +12,90 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import poch, rgamma
 
 from .grid import Array
 
-_POLES = 8  # the gamma functions of earlier terms may be infinite
-
-
-def _binomials(order: float, offset: float, k: range) -> Array:
-    """(-1)^k binom(order, k + offset), by recurrence from the first."""
-
-    def ratios(k: range) -> Array:
-        j = np.arange(k.start, k.stop - 1) + offset
-        return np.cumprod(np.append(1.0, (j - order) / (j + 1)))[: len(k)]
-
-    first = math.gamma(order + 1) * rgamma(offset + 1) * rgamma(order - offset + 1)
-    first *= ratios(range(min(k.start, _POLES) + 1))[-1]
-    if k.start > _POLES:
-        first *= poch(k.start + offset + 1, -order - 1) / poch(_POLES + offset + 1, -order - 1)
-    return first * ratios(k)
-
-
-def _centered(order: float, k: range) -> Array:
-    return _binomials(order, order / 2, k)
-
-
-def _centered_symbol(order: float, theta: Array) -> Array:
-    return (2 * np.sin(theta / 2)) ** order
-
-
-def _centered4(order: float, k: range) -> Array:
-    return _centered(order, k) + order / 24 * _centered(order + 2, k)
-
-
-def _centered4_symbol(order: float, theta: Array) -> Array:
-    return _centered_symbol(order, theta) + order / 24 * _centered_symbol(order + 2, theta)
-
-
-def _grunwald(order: float, k: range) -> Array:
-    entries = _binomials(order, 0, range(k.start + 1, k.stop + 1))
-    mirrored = [-order, 1][k.start : k.stop]  # g_1 and g_0 of the opposite one-sided derivative
-    entries[: len(mirrored)] += mirrored
-    return entries / (2 * math.cos(math.pi * order / 2))
-
-
-def _grunwald_symbol(order: float, theta: Array) -> Array:
-    phase = np.cos(order * (np.pi - theta) / 2 + theta)
-    return _centered_symbol(order, theta) * phase / math.cos(math.pi * order / 2)
+_POLES = 8  # the gamma functions of earlier entries may be infinite
 
 
 @dataclass(frozen=True)
-class Scheme:
-    name: str
-    lowest_order: float  # excluded; the highest is 2
-    entries: Callable[[float, range], Array]
-    symbol: Callable[[float, Array], Array]
+class Binomial:
+    """weight z^shift (1 - z)^a (1 - 1/z)^b."""
+
+    weight: float
+    a: float
+    b: float
+    shift: int = 0
+
+    def entries(self, lags: range) -> Array:
+        start, stop = lags.start - self.shift, lags.stop - self.shift
+        behind = _one_side(self.b, self.a, range(max(1 - stop, 1), max(1 - start, 1)))[::-1]
+        return self.weight * np.r_[behind, _one_side(self.a, self.b, range(max(start, 0), max(stop, 0)))]
+
+    def symbol(self, theta: Array) -> NDArray:
+        """For θ in [0, 2π]. It is real if the matrix is symmetric."""
+        size = self.weight * np.abs(2 * np.sin(theta / 2)) ** (self.a + self.b)
+        if self.a == self.b and not self.shift:
+            return size
+        return size * np.exp(0.5j * (self.a - self.b) * (np.pi - theta) - 1j * self.shift * theta)
+
+    def mirrored(self) -> Binomial:
+        return Binomial(self.weight, self.b, self.a, -self.shift)
+
+    def tail_density(self, s: Array) -> Array:
+        """From lag 4 on, t_k is the integral of this times exp(-s k) over s > 0: Euler's beta integral."""
+        height = -self.weight * math.sin(math.pi * self.a) / math.pi * (self.a % 1 != 0)
+        return height * np.exp(s * (self.a + self.shift)) * (-np.expm1(-s)) ** (self.a + self.b)
 
 
-SCHEMES = {
-    scheme.name: scheme
-    for scheme in (
-        Scheme("centered", 0, _centered, _centered_symbol),
-        Scheme("centered4", 0, _centered4, _centered4_symbol),
-        Scheme("grunwald", 1, _grunwald, _grunwald_symbol),
-    )
+def _one_side(a: float, b: float, k: range) -> Array:
+    """The coefficients of z^k, for k >= 0, by recurrence from the first."""
+
+    def ratios(k: range) -> Array:
+        j = np.arange(k.start, k.stop - 1)
+        return np.cumprod(np.append(1.0, (j - a) / (j + 1 + b)))[: len(k)]
+
+    first = math.gamma(a + b + 1) * rgamma(a + 1) * rgamma(b + 1) * ratios(range(min(k.start, _POLES) + 1))[-1]
+    if k.start > _POLES:
+        first *= poch(k.start + b + 1, -a - b - 1) / poch(_POLES + b + 1, -a - b - 1)
+    return first * ratios(k)
+
+
+def exponents(order: float, skew: float) -> tuple[float, float]:
+    """A solution behaves like distance^a at an absorbing low edge, and like distance^b at a high one."""
+    if not skew or order == 2:
+        return order / 2, order / 2
+    if abs(skew) == 1:
+        whole = (order - 1, 1.0) if order > 1 else (order, 0.0)
+        return whole if skew > 0 else whole[::-1]
+    difference = 2 / math.pi * math.atan(skew * math.tan(math.pi * order / 2))
+    return (order + difference) / 2, (order - difference) / 2
+
+
+def _centered(order: float, skew: float) -> list[Binomial]:
+    """With skew, the average with its own shift by one point is of second order again."""
+    a, b = exponents(order, skew)
+    share, size = abs(a - b) / 2, 1 / math.cos(math.pi * (a - b) / 2)
+    return [Binomial(size * (1 - share), a, b), Binomial(size * share, a, b, 1 if a < b else -1)]
+
+
+def _centered4(order: float, skew: float) -> list[Binomial]:
+    return [Binomial(1, order / 2, order / 2), Binomial(order / 24, order / 2 + 1, order / 2 + 1)]
+
+
+def _grunwald(order: float, skew: float) -> list[Binomial]:
+    """Shifted by a point above order 1, which makes it monotone. At order 1 `centered` is so already."""
+    if order == 1:
+        return _centered(order, skew)
+    size = 1 / abs(2 * math.cos(math.pi * order / 2))
+    return [Binomial(size * (1 + sign * skew), *exponents(order, sign)) for sign in (1, -1)]
+
+
+SCHEMES: dict[str, Callable[[float, float], list[Binomial]]] = {
+    "fitted": _centered,
+    "centered": _centered,
+    "centered4": _centered4,
+    "grunwald": _grunwald,
 }

@@ -1,103 +1,168 @@
-"""The description of -Σ K_i ∂^γ_i/∂|x_i|^γ_i on a grid: one Toeplitz matrix per axis."""
+"""The description of the operator in space, checked: what is the same on every rank."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from numbers import Real
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..errors import InputError, suggestion
-from .grid import AXIS_NAMES, Array, Grid
-from .schemes import SCHEMES, Scheme
+from .grid import AXIS_NAMES, Grid, per_axis
+from .kernels import Kernel
+from .schemes import SCHEMES
 
-
-@dataclass(frozen=True)
-class Axis:
-    """The symmetric positive definite Toeplitz matrix of one axis."""
-
-    n: int
-    order: float
-    scale: float  # K h^-order
-    scheme: Scheme
-
-    def column(self, rows: range | None = None) -> Array:
-        """The first column, or these rows of it."""
-        return self.scale * self.scheme.entries(self.order, range(self.n) if rows is None else rows)
-
-    def symbol(self, theta: ArrayLike) -> Array:
-        """What the matrix does to a wave of θ radians per point; it rises from 0 on [0, π]."""
-        return self.scale * self.scheme.symbol(self.order, np.asarray(theta, dtype=float))
-
-    @cached_property
-    def diagonal(self) -> float:
-        return float(self.column(range(1))[0])
+FORMS = ("conservative", "pointwise")
+COEFFICIENTS = ("diffusivity", "skew", "velocity")  # those that may be fields
+Coefficient = tuple[float | None, ...]  # for each axis; None where it is a field
 
 
 @dataclass(frozen=True)
 class Stiffness:
-    """The Kronecker sum of the axis matrices. Build it with `Stiffness.on`, which checks the input."""
+    """K u = -Σ diffusivity_i A_i u + div(velocity u). Build it with `Stiffness.on`, which checks the input."""
 
     grid: Grid
     orders: tuple[float, ...]
-    diffusivity: tuple[float, ...]
+    diffusivity: Coefficient
     scheme: str
+    skew: Coefficient
+    tempering: tuple[float, ...]
+    velocity: Coefficient
+    isotropic: bool
+    form: str
 
     @classmethod
-    def on(cls, grid: Grid, orders: ArrayLike, diffusivity: ArrayLike = 1.0, scheme: str = "centered") -> Stiffness:
-        """A single order or diffusivity serves every axis."""
-        if scheme not in SCHEMES:
-            raise InputError(f"unknown scheme {scheme!r}: {suggestion(str(scheme), SCHEMES)}")
-        stiffness = cls(grid, _per_axis("orders", orders, grid), _per_axis("diffusivity", diffusivity, grid), scheme)
-        lowest = SCHEMES[scheme].lowest_order
-        for name, order, k, h in zip(AXIS_NAMES, stiffness.orders, stiffness.diffusivity, grid.spacing):
-            if not lowest < order <= 2:
-                remedy = '; use scheme "centered"' if 0 < order <= lowest else ""
-                raise InputError(
-                    f"order {order:g} on axis {name}: the {scheme} scheme needs {lowest} < order <= 2{remedy}"
-                )
-            if not 0 < k < math.inf:
-                raise InputError(f"diffusivity {k:g} on axis {name}: it must be positive and finite")
-            if abs(math.log10(k) - order * math.log10(h)) > 100:
-                raise InputError(
-                    f"diffusivity {k:g} and spacing {h:g} on axis {name}: "
-                    "K/h^order must lie between 1e-100 and 1e100; choose other units"
-                )
+    def on(
+        cls,
+        grid: Grid,
+        orders: Any,
+        diffusivity: Any = 1.0,
+        scheme: str = "centered",
+        *,
+        skew: Any = 0.0,
+        tempering: Any = 0.0,
+        velocity: Any = 0.0,
+        isotropic: bool = False,
+        form: str = "conservative",
+    ) -> Stiffness:
+        """A single value serves every axis. A coefficient that is not a number is taken to be a field."""
+        for name, value, known in (("scheme", scheme, SCHEMES), ("form", form, FORMS)):
+            if not isinstance(value, str) or value not in known:
+                raise InputError(f"unknown {name} {value!r}: {suggestion(str(value), known)}")
+        if isotropic not in (True, False):
+            raise InputError(f"isotropic is {isotropic!r}: it must be true or false")
+        stiffness = cls(
+            grid=grid,
+            orders=_numbers("orders", orders, grid),
+            diffusivity=_coefficient("diffusivity", diffusivity, grid),
+            scheme=scheme,
+            skew=_coefficient("skew", skew, grid),
+            tempering=_numbers("tempering", tempering, grid),
+            velocity=_coefficient("velocity", velocity, grid),
+            isotropic=bool(isotropic),
+            form=form,
+        )
+        for axis in range(grid.ndim):
+            for fault in stiffness._faults(axis):
+                raise InputError(fault)
         return stiffness
 
-    @cached_property
-    def axes(self) -> tuple[Axis, ...]:
-        return tuple(
-            Axis(n, order, k * h**-order, SCHEMES[self.scheme])
-            for n, h, order, k in zip(self.grid.shape, self.grid.spacing, self.orders, self.diffusivity)
-        )
+    def _faults(self, axis: int) -> Iterator[str]:
+        order, k, skew, rate = self.orders[axis], self.diffusivity[axis], self.skew[axis], self.tempering[axis]
+        on, h, speed = f"on axis {AXIS_NAMES[axis]}", self.grid.spacing[axis], self.velocity[axis]
+        # Without skew or drift, `centered` is monotone too, and more accurate.
+        lowest = int(self.scheme == "grunwald" and not self.one_sided)
+        if not lowest < order <= 2:
+            remedy = '; use scheme "centered"' if 0 < order <= lowest else ""
+            yield f"order {order:g} {on}: the {self.scheme} scheme needs {lowest} < order <= 2{remedy}"
+        if k is not None and not 0 <= k < math.inf:
+            yield f"diffusivity {k:g} {on}: it must be finite, and not negative"
+        if k != 0 and abs(math.log10(k or 1) - order * math.log10(h)) > 100:
+            yield (
+                f"diffusivity {k or 1:g} and spacing {h:g} {on}: "
+                "K/h^order must lie between 1e-100 and 1e100; choose other units"
+            )
+        if not abs(speed or 0) / h <= 1e100:
+            yield f"velocity {speed:g} {on}: it must be finite, and at most 1e100 spacings in a unit of time"
+        if not (rate == 0 or 1e-30 <= rate * h <= 1e6):
+            yield f"tempering {rate:g} {on}: it must be 0, or from 1e-30 to 1e6 over the spacing"
+        if not abs(skew or 0) <= 1:
+            yield f"skew {skew:g} {on}: it must lie between -1 and 1"
+        if skew != 0 and order == 1:
+            yield f"skew {on}: there is no skewed derivative of order 1; use a velocity, or another order"
+        if skew != 0 and self.grid.edges[axis] == "reflecting":
+            yield f"skew {on}: a reflecting edge mirrors the jumps, so they cannot favour a side"
+        if skew is None and self.form == "conservative":
+            yield f'skew {on} varies, which needs form "pointwise"'
+        if self.scheme == "centered4" and (skew != 0 or rate):
+            yield f'the centered4 scheme takes no skew or tempering {on}: use scheme "centered" or "fitted"'
+        if self.isotropic:
+            yield from self._isotropic_faults(axis)
+
+    def _isotropic_faults(self, axis: int) -> Iterator[str]:
+        if self.skew[axis] != 0:
+            yield f"skew on axis {AXIS_NAMES[axis]}: an isotropic operator has no favoured direction"
+        for name in ("orders", "diffusivity", "tempering"):
+            if len(set(getattr(self, name))) > 1:
+                yield f"{name} differs between the axes: an isotropic operator takes one value"
+        if self.scheme not in ("centered", "fitted"):
+            yield f'the {self.scheme} scheme has no isotropic form: use scheme "centered" or "fitted"'
 
     @property
-    def diagonal(self) -> float:
-        return sum(axis.diagonal for axis in self.axes)
+    def one_sided(self) -> bool:
+        """Whether it has skew or drift."""
+        return any(value != 0 for value in self.skew + self.velocity)
 
     @property
-    def highest(self) -> float:
-        """An upper bound of the eigenvalues."""
-        return float(sum(axis.symbol(np.pi) for axis in self.axes))
+    def couples_axes(self) -> bool:
+        """Whether it is more than a sum of derivatives along the axes."""
+        return self.isotropic and self.grid.ndim > 1 and self.orders[0] < 2
 
-    @property
-    def lowest(self) -> float:
-        """An estimate of the smallest eigenvalue: the symbol at the longest wave that fits."""
-        return float(sum(axis.symbol(np.pi / (axis.n + 1)) for axis in self.axes))
+    def kernel(self, axis: int, skew: float = 0.0) -> Kernel:
+        grid, order = self.grid, self.orders[axis]
+        scheme = "centered" if self.scheme == "fitted" else self.scheme
+        place = grid.shape[axis], grid.spacing[axis], grid.edges[axis]
+        return Kernel(*place, order, scheme, skew if order < 2 else 0.0, self.tempering[axis])
+
+    def particulars(self) -> dict[str, Any]:
+        """What sets it apart from a plain sum of Riesz derivatives between absorbing edges."""
+        lists = {name: list(getattr(self, name)) for name in ("skew", "tempering", "velocity")}
+        found: dict[str, Any] = {name: values for name, values in lists.items() if any(v != 0 for v in values)}
+        if set(self.grid.edges) != {"absorbing"}:
+            found["edges"] = list(self.grid.edges)
+        if self.isotropic:
+            found["isotropic"] = True
+        if None in self.diffusivity + self.skew:
+            found["form"] = self.form
+        return found
 
     def __str__(self) -> str:
-        orders, diffusivity = (", ".join(f"{v:g}" for v in row) for row in (self.orders, self.diffusivity))
-        return f"{self.grid} points, orders {orders}, diffusivity {diffusivity}, scheme {self.scheme}"
+        shown = {"orders": self.orders, "diffusivity": self.diffusivity, **self.particulars(), "scheme": self.scheme}
+        return ", ".join([f"{self.grid} points", *(f"{name} {_words(value)}".strip() for name, value in shown.items())])
 
 
-def _per_axis(name: str, values: ArrayLike, grid: Grid) -> tuple[float, ...]:
+def _words(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_words, value))
+    return "varying" if value is None else "" if value is True else value if isinstance(value, str) else f"{value:g}"
+
+
+def _coefficient(name: str, values: Any, grid: Grid) -> Coefficient:
+    def number(value: Any) -> float | None:
+        if value is None or isinstance(value, list | tuple | complex):
+            raise InputError(f"{name} {values!r}: give a number or a field, or one for each axis")
+        plain = isinstance(value, Real) or (isinstance(value, np.ndarray) and not value.ndim and np.isrealobj(value))
+        return float(value) if plain else None
+
+    return tuple(map(number, per_axis(name, values, grid.ndim)))
+
+
+def _numbers(name: str, values: Any, grid: Grid) -> tuple[float, ...]:
     try:
         numbers = np.array(values, dtype=float).ravel().tolist()
     except (TypeError, ValueError):
         raise InputError(f"{name} {values!r}: give a number, or one for each axis") from None
-    if len(numbers) not in (1, grid.ndim):
-        raise InputError(f"{name} has {len(numbers)} values, but the grid {grid} has {grid.ndim} axes")
-    return tuple(numbers * (grid.ndim // len(numbers)))
+    return per_axis(name, numbers, grid.ndim)

@@ -1,13 +1,13 @@
-"""Products of a symmetric Toeplitz matrix with many lines, through FFTs.
+"""Products of a Toeplitz matrix with many lines, through FFTs.
 
-The matrix sits in a circulant one of twice the size. That has real eigenvalues, so two real lines
-travel as one complex line. Lines go in batches that stay in the cache from packing to unpacking.
+The matrix sits in a circulant one. That is real, so two real lines travel as one complex line.
+Lines go in batches that stay in the cache from packing to unpacking.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -43,40 +43,61 @@ def fast_length(least: int) -> int:
     return min(odd << (max(-(-least // odd), 1) - 1).bit_length() for odd in odds)
 
 
+class Embedding(NamedTuple):
+    """How a line of n points sits in a periodic one of `length`: followed by zeros, or by its mirror image."""
+
+    n: int
+    length: int
+    mirrored: bool = False
+
+    @classmethod
+    def of(cls, n: int, edge: str, symmetric: bool = True) -> Embedding:
+        if edge == "absorbing":  # the two ends of a symmetric column may share their last entry
+            return cls(n, fast_length(2 * n - 1 - symmetric))
+        return cls(n, n) if edge == "periodic" else cls(n, 2 * n, True)
+
+
+def circulant_eigenvalues(entries: Callable[[range], Array], n: int, length: int, symmetric: bool) -> NDArray:
+    """Of the circulant matrix of this length that holds the Toeplitz matrix of n points with these entries."""
+    column, ahead = np.zeros(length), entries(range(n))
+    column[length - n + 1 :] = ahead[:0:-1] if symmetric else entries(range(1 - n, 0))
+    column[:n] = ahead
+    values = np.fft.fft(column)
+    return values.real if symmetric else values
+
+
 class LineProduct:
-    """The planned product for `lines` lines at a time.
+    """The planned product for `lines` lines at a time. `set_eigenvalues` gives it its matrix."""
 
-    `column` is the matrix's first column. Or it has a row for each pair of lines, which are then
-    one complex line: the first column of that line's own Hermitian Toeplitz matrix.
-    """
-
-    def __init__(self, column: NDArray, lines: int) -> None:
-        columns = np.atleast_2d(column)
-        n = columns.shape[1]
-        # The two ends of a real column may share their last entry.
-        self.length = length = fast_length(2 * n - 1 - np.isrealobj(column))
-        self.lines = lines
+    def __init__(self, embedding: Embedding, lines: int) -> None:
+        self.length = length = embedding.length
+        self.lines, self._mirrored = lines, embedding.mirrored
         fewest = 8 if length <= 4096 else 4  # four pairs side by side fill a cache line
         batches = max(-(-lines // (2 * max(_BATCH_POINTS // length, fewest))), 1)
         pairs = min(-(-lines // (8 * batches)) * 4, (lines + 1) // 2) or 1
         signal, spectrum = (pyfftw.zeros_aligned((pairs, length + _GAP), complex) for _ in range(2))
         self._signal, self._spectrum = signal.view(float), spectrum.view(float)
-        signal, spectrum = signal[:, :length], spectrum[:, :length]
-        halves = [length >> step + 1 for step in range((-(-length // _LONGEST_FFT) - 1).bit_length())]
+        steps = min((-(-length // _LONGEST_FFT) - 1).bit_length(), (length & -length).bit_length() - 1)
+        halves = [length >> step + 1 for step in range(steps)]
         self._twiddles = [np.exp(-1j * np.pi * np.arange(half) / half) for half in halves]
-        blocks = [values.reshape(pairs, 2 ** len(halves), -1) for values in (signal, spectrum)]
+        blocks = [values[:, :length].reshape(pairs, 2**steps, -1) for values in (signal, spectrum)]
         self._fft = pyfftw.FFTW(*blocks, flags=FLAGS).execute
         self._inverse = pyfftw.FFTW(*blocks[::-1], direction="FFTW_BACKWARD", flags=FLAGS).execute
-        self._eigenvalues = np.empty((len(columns), length))
-        for first in range(0, len(columns), pairs):
-            batch = columns[first : first + pairs]
-            signal[:] = 0
-            signal[: len(batch), :n], signal[: len(batch), length - n + 1 :] = batch, batch[:, :0:-1].conj()
-            self._forward()
-            self._eigenvalues[first : first + pairs] = spectrum[: len(batch)].real / length
+        # Each radix-2 step puts the even frequencies before the odd ones.
+        self.frequencies = np.arange(length)[None]
+        for _ in halves:
+            self.frequencies = self.frequencies.reshape(len(self.frequencies), -1, 2).swapaxes(1, 2)
+            self.frequencies = self.frequencies.reshape(2 * len(self.frequencies), -1)
+        self.frequencies = self.frequencies.ravel()
+
+    def set_eigenvalues(self, eigenvalues: NDArray) -> None:
+        """Those of the circulant matrix, in the order of `frequencies`, over its length. The array is kept.
+
+        There is one row for all lines. Or there is a row for each pair, which is then one complex line.
+        """
+        self._eigenvalues = np.ascontiguousarray(np.atleast_2d(eigenvalues))
 
     def _forward(self) -> None:
-        """The frequencies come out in no natural order, but in the same one as the eigenvalues."""
         for twiddles in self._twiddles:
             _butterflies(self._signal, self.length, twiddles, False)
         self._fft()
@@ -90,16 +111,19 @@ class LineProduct:
     def flops(self) -> float:
         return self.lines * self.length * (5 * math.log2(self.length) + 1)
 
-    def apply(self, pieces: Sequence[Piece]) -> None:
+    def apply(self, pieces: Sequence[Piece], transposed: bool = False) -> None:
         """Multiply the lines that these pieces make up, end to end."""
         pieces = [piece for piece in pieces if piece.source.size]
         starts = list(accumulate((piece.source.shape[1] for piece in pieces), initial=0))
         placed = list(zip(pieces, starts, starts[1:]))
         for first in range(0, self.lines, 2 * len(self._signal)):
             for piece, start, stop in placed:
-                _pack(piece.source, first, start, self._signal, stop == starts[-1])
+                _pack(piece.source, first, start, self._signal, stop == starts[-1], self._mirrored)
             self._forward()
-            _scale(self._spectrum, self._eigenvalues, first // 2)
+            if np.iscomplexobj(self._eigenvalues):
+                _turn(self._spectrum, self._eigenvalues.view(float), first // 2, -1.0 if transposed else 1.0)
+            else:
+                _scale(self._spectrum, self._eigenvalues, first // 2)
             self._backward()
             for piece, start, _ in placed:
                 _unpack(self._signal, first, start, piece.target, piece.add)
@@ -141,8 +165,8 @@ def _move_lines(lines: Array, first: int, start: int, signal: Array, mode: int) 
         t += 2 * pairs or 1
 
 
-@kernel((array(3, "A", readonly=True), int64, int64, array(2), boolean))
-def _pack(source: Array, first: int, start: int, signal: Array, last: bool) -> None:
+@kernel((array(3, "A", readonly=True), int64, int64, array(2), boolean, boolean))
+def _pack(source: Array, first: int, start: int, signal: Array, last: bool, mirrored: bool) -> None:
     _move_lines(source, first, start, signal, _PACK)
     if last:
         outer, n, inner = source.shape
@@ -150,6 +174,8 @@ def _pack(source: Array, first: int, start: int, signal: Array, last: bool) -> N
             padding = pointer(signal, row * signal.shape[1] + 2 * (start + n))
             for j in range(signal.shape[1] - 2 * (start + n)):
                 padding[j] = 0
+            for j in range((start + n) * mirrored):
+                padding[2 * j], padding[2 * j + 1] = padding[-2 - 2 * j], padding[-1 - 2 * j]
         for t in range(outer * inner - first, 2 * len(signal)):
             signal[t // 2, t % 2 :: 2] = 0
 
@@ -188,13 +214,14 @@ def _scale(spectrum: Array, eigenvalues: Array, first: int) -> None:
             row[2 * j + 1] *= factors[j]
 
 
-@kernel((float64, array(1, readonly=True), array(1, readonly=True), array(1)))
-def add_diagonal(scale: float, diagonal: Array, x: Array, y: Array) -> None:
-    """y = scale y + diagonal x, in one pass. A diagonal of one entry is constant."""
-    if len(diagonal) == 1:
-        constant = diagonal[0]
-        for j in range(len(y)):
-            y[j] = scale * y[j] + constant * x[j]
-    else:
-        for j in range(len(y)):
-            y[j] = scale * y[j] + diagonal[j] * x[j]
+@kernel((array(2), array(2), int64, float64))
+def _turn(spectrum: Array, eigenvalues: Array, first: int, sign: float) -> None:
+    """As `_scale`, by complex eigenvalues, or with `sign` -1 by their conjugates."""
+    for pair in range(len(spectrum)):
+        row, factors = spectrum[pair], eigenvalues[min(first + pair, len(eigenvalues) - 1)]
+        for j in range(len(factors) // 2):
+            real, imaginary = factors[2 * j], sign * factors[2 * j + 1]
+            row[2 * j], row[2 * j + 1] = (
+                row[2 * j] * real - row[2 * j + 1] * imaginary,
+                row[2 * j] * imaginary + row[2 * j + 1] * real,
+            )

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from ..errors import InputError
 from ..evolution.run import Run
 from ..parallel.agree import together
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.problem import Problem
 from . import migration, stored
 from .frames import Frame, Frames
@@ -51,7 +51,7 @@ class Checkpoint:
             return False
         header, identity = self._header, self._identity
         self._refuse_other(identity.other_setting(header["identity"]))
-        state = self._stored.loaded(header["state"], run.slabs, len(run.equation.names))
+        state = self._stored.loaded(header["state"], run.partition, len(run.equation.names))
         latest = state["stepper"]["states"][-1]
         time, u = latest["time"], latest["u"]
         self._refuse_other(identity.other_field(header["identity"], self._sums(time, u)))
@@ -91,7 +91,7 @@ class Checkpoint:
             "frames": self._frames.all,
             "attempt": self._frames.attempt,
         }
-        stored.write(self.path, run.slabs, header)
+        stored.write(self.path, run.partition, header)
         self.saved_frames = list(self._frames.all)
 
     def _refuse_other(self, difference: str | None) -> None:

@@ -6,7 +6,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from mpi4py import MPI
 from ..errors import InputError
 from ..numerics.grid import Array
 from ..parallel.agree import together
-from ..parallel.slabs import Slabs
+from ..parallel.partition import Partition
 
 STORED = np.dtype("<f8")  # every field in every file, with x fastest
 
@@ -87,25 +86,25 @@ def write_bytes(path: Path, comm: MPI.Comm, content: bytes) -> None:
     write_on_root(path, comm, lambda draft: draft.write_bytes(content))
 
 
-def field_bytes(slabs: Slabs) -> int:
-    return slabs.sizes[1] * STORED.itemsize
+def field_bytes(partition: Partition) -> int:
+    return partition.sizes[1] * STORED.itemsize
 
 
-def write_fields(path: Path, slabs: Slabs, pieces: Iterable[bytes | Array]) -> None:
+def write_fields(path: Path, partition: Partition, pieces: Iterable[bytes | Array]) -> None:
     """Collective. Text and whole fields, one after the other. A rank passes only its block of a field."""
     pieces = list(pieces)
-    ends = np.cumsum([len(piece) if isinstance(piece, bytes) else field_bytes(slabs) for piece in pieces]).tolist()
-    with replacing(path, slabs.comm, ends[-1]) as draft:
-        fill(draft, path, slabs, zip([0, *ends], pieces))
+    ends = np.cumsum([len(piece) if isinstance(piece, bytes) else field_bytes(partition) for piece in pieces]).tolist()
+    with replacing(path, partition.comm, ends[-1]) as draft:
+        fill(draft, path, partition, zip([0, *ends], pieces))
 
 
-def fill(draft: Path, path: Path, slabs: Slabs, pieces: Iterable[tuple[int, bytes | Array]]) -> None:
+def fill(draft: Path, path: Path, partition: Partition, pieces: Iterable[tuple[int, bytes | Array]]) -> None:
     """Collective. Put each piece at its offset in the draft of `path`."""
-    comm, block = slabs.comm, MPI.DOUBLE
+    comm, block = partition.comm, MPI.DOUBLE
     with ExitStack() as cleanup:
-        if slabs.sizes[0]:
-            corner = [points.start for points in slabs.box[::-1]]
-            block = MPI.DOUBLE.Create_subarray(slabs.shape[::-1], slabs.local_shape, corner).Commit()
+        if partition.sizes[0]:
+            corner = [points.start for points in partition.box[::-1]]
+            block = MPI.DOUBLE.Create_subarray(partition.shape[::-1], partition.local_shape, corner).Commit()
             cleanup.callback(block.Free)
         with writing(path, comm):
             file = MPI.File.Open(MPI.Intracomm(comm), os.fspath(draft), MPI.MODE_WRONLY)
@@ -122,26 +121,19 @@ def fill(draft: Path, path: Path, slabs: Slabs, pieces: Iterable[tuple[int, byte
             file.Sync()
 
 
-def read_fields(path: Path, slabs: Slabs, offset: int, count: int) -> Array:
+def read_fields(path: Path, partition: Partition, offset: int, count: int) -> Array:
     """This rank's block of so many fields in a row, indexed [field, z, y, x]."""
-    whole = np.memmap(path, STORED, "r", offset, (count, *slabs.shape[::-1]))
-    return np.array(whole[:, *(slice(points.start, points.stop) for points in slabs.box[::-1])], float)
+    whole = np.memmap(path, STORED, "r", offset, (count, *partition.shape[::-1]))
+    return np.array(whole[:, *(slice(points.start, points.stop) for points in partition.box[::-1])], float)
 
 
-def places(slabs: Slabs) -> np.ndarray:
-    """The number of each of this rank's points in the whole grid, indexed [z, y, x]."""
-    strides = np.cumprod([1, *slabs.shape[:-1]], dtype=np.uint64)
-    along = [stride * np.arange(own.start, own.stop, dtype=np.uint64) for stride, own in zip(strides, slabs.box)]
-    return reduce(np.add.outer, along[::-1])
-
-
-def checksum(values: Array, slabs: Slabs) -> int:
+def checksum(values: Array, partition: Partition) -> int:
     """Collective. The sum of each value's bits times an odd number that marks its place, modulo 2^64.
 
     `values` is indexed [field, z, y, x].
     """
-    marks, total = 2 * places(slabs).ravel() + np.uint64(1), 0
+    marks, total = 2 * partition.numbers().astype(np.uint64).ravel() + np.uint64(1), 0
     for number, field in enumerate(values):
         bits = np.ascontiguousarray(field, float).ravel().view(np.uint64)
         total += (2 * number + 1) * int(np.dot(bits ^ (bits >> np.uint64(32)), marks))
-    return slabs.comm.allreduce(total) % 2**64
+    return partition.comm.allreduce(total) % 2**64

@@ -26,7 +26,7 @@ def write_npy(path: Path, frames: Frames, run: Run) -> None:
 
 def write_vti(path: Path, frames: Frames, run: Run, frame: Frame | None = None) -> None:
     """VTK's XML image, with each array appended raw after its length in bytes."""
-    grid, flat, size = frames.grid, 3 - frames.grid.ndim, field_bytes(frames.slabs)
+    grid, flat, size = frames.grid, 3 - frames.grid.ndim, field_bytes(frames.partition)
     extent = " ".join(f"0 {n - 1}" for n in grid.shape + (1,) * flat)
     origin = " ".join(repr(float(axis[0])) for axis in grid.axes((range(1),) * grid.ndim)) + " 0" * flat
     spacing = " ".join(map(repr, grid.spacing)) + " 1" * flat
@@ -45,7 +45,7 @@ def write_vti(path: Path, frames: Frames, run: Run, frame: Frame | None = None) 
     pieces: list[bytes | Array] = [head.encode()]
     for field in frames.read(frame or frames.all[-1]):
         pieces += [size.to_bytes(8, "little"), field]
-    write_fields(path, frames.slabs, [*pieces, b"\n</AppendedData>\n</VTKFile>\n"])
+    write_fields(path, frames.partition, [*pieces, b"\n</AppendedData>\n</VTKFile>\n"])
 
 
 def write_pvd(path: Path, frames: Frames, run: Run) -> None:
@@ -53,7 +53,7 @@ def write_pvd(path: Path, frames: Frames, run: Run) -> None:
 
     The images get new names, so that an earlier series stays whole until the new list replaces its own.
     """
-    comm, folder = frames.slabs.comm, images_of(path)
+    comm, folder = frames.partition.comm, images_of(path)
     with writing(folder, comm):
         folder.mkdir(exist_ok=True)
     mark = comm.bcast(secrets.token_hex(4))
@@ -102,4 +102,4 @@ def write_hdf5(path: Path, frames: Frames, run: Run) -> None:
         file.attrs["problem"] = json.dumps(run.problem.described())
         file.attrs["version"] = version("petsc-riesz")
 
-    hdf5.write(path, frames.slabs, frames.names, len(frames.all), map(frames.read, frames.all), describe)
+    hdf5.write(path, frames.partition, frames.names, len(frames.all), map(frames.read, frames.all), describe)

@@ -32,7 +32,7 @@ class Frames:
     """All methods but `path` and `open` are collective."""
 
     def __init__(self, folder: Path, run: Run) -> None:
-        self.folder, self.grid, self.slabs, self.names = folder, run.grid, run.slabs, run.equation.names
+        self.folder, self.grid, self.partition, self.names = folder, run.grid, run.partition, run.equation.names
         self.all: list[Frame] = []
         self.attempt = 0
         self.keep = False  # if they are the only copy of a finished run
@@ -43,9 +43,9 @@ class Frames:
     def add(self, step: int, time: float, values: Array) -> None:
         if self.all and self.all[-1].step == step:
             return
-        with writing(self.folder, self.slabs.comm):
+        with writing(self.folder, self.partition.comm):
             self.folder.mkdir(exist_ok=True)
-        frame = Frame(step, time, checksum(values, self.slabs), self.attempt)
+        frame = Frame(step, time, checksum(values, self.partition), self.attempt)
         self.write_npy(self.path(frame), values)
         self.all.append(frame)
 
@@ -53,17 +53,17 @@ class Frames:
         """Indexed [x, y, z], and by species last if there are several. With x fastest that is Fortran's order."""
         shape, head = self.grid.shape + (len(values),) * (len(values) > 1), io.BytesIO()
         np.lib.format.write_array_header_1_0(head, {"descr": STORED.str, "fortran_order": True, "shape": shape})
-        write_fields(path, self.slabs, [head.getvalue(), *values])
+        write_fields(path, self.partition, [head.getvalue(), *values])
 
     def read(self, frame: Frame) -> Array:
         """This rank's block, indexed [species, z, y, x]."""
         path = self.path(frame)
-        with together(self.slabs.comm):
+        with together(self.partition.comm):
             try:
-                values = read_fields(path, self.slabs, np.load(path, mmap_mode="r").offset, len(self.names))
+                values = read_fields(path, self.partition, np.load(path, mmap_mode="r").offset, len(self.names))
             except Exception as error:  # NumPy passes on whatever a damaged header makes its parser raise
                 raise InputError(f"{path}, a part of the time series, is missing or damaged: {error}") from None
-        if checksum(values, self.slabs) != frame.checksum:
+        if checksum(values, self.partition) != frame.checksum:
             raise InputError(f"{path}, a part of the time series, is damaged: its checksum is wrong")
         return values
 
@@ -74,7 +74,7 @@ class Frames:
 
     def remove(self, but: Collection[Frame]) -> None:
         """Only rank 0 acts, and nobody waits: this also runs when an error ends the run."""
-        if self.slabs.comm.rank == 0 and not self.keep:
+        if self.partition.comm.rank == 0 and not self.keep:
             with suppress(OSError):
                 for path in set(self.folder.glob("*frame-*.npy*")) - set(map(self.path, but)):
                     path.unlink()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..numerics.grid import Array
-from ..parallel.slabs import Slabs
+from ..parallel.partition import Partition
 from .files import STORED, field_bytes, fill, replacing, writing
 
 _METADATA = 1 << 16  # bytes, roughly
@@ -18,7 +18,7 @@ _METADATA = 1 << 16  # bytes, roughly
 
 def write(
     path: Path,
-    slabs: Slabs,
+    partition: Partition,
     names: Sequence[str],
     count: int,
     rows: Iterable[Array],
@@ -28,16 +28,16 @@ def write(
 
     `describe` adds the small things to the h5py.File, on rank 0.
     """
-    comm, size, offsets = slabs.comm, field_bytes(slabs), None
-    with replacing(path, comm, len(names) * count * size + 8 * (count + sum(slabs.shape)) + _METADATA) as draft:
+    comm, size, offsets = partition.comm, field_bytes(partition), None
+    with replacing(path, comm, len(names) * count * size + 8 * (count + sum(partition.shape)) + _METADATA) as draft:
         with writing(path, comm):
             if comm.rank == 0:
-                offsets = _lay_out(draft, names, (count, *slabs.shape[::-1]), describe)
+                offsets = _lay_out(draft, names, (count, *partition.shape[::-1]), describe)
         starts = comm.bcast(offsets)
         pieces = (
             (start + number * size, field) for number, row in enumerate(rows) for start, field in zip(starts, row)
         )
-        fill(draft, path, slabs, pieces)
+        fill(draft, path, partition, pieces)
 
 
 def _lay_out(draft: Path, names: Sequence[str], shape: tuple[int, ...], describe: Callable[[Any], None]) -> list[int]:

@@ -11,7 +11,6 @@ import numpy as np
 from ..evolution.run import Run
 from ..numerics.grid import Array
 from ..problems.problem import FIELDS
-from .files import places
 
 
 class Identity:
@@ -66,9 +65,9 @@ class Identity:
         """A sum with weights scattered over [1, 2), and the size that its rounding is relative to."""
         if values is None:
             return [0.0, 0.0]
-        slabs = self._run.slabs
-        weights = 1 + (places(slabs) ** 2 * np.uint64(0x9E3779B97F4A7C15)) / 2.0**64
+        partition = self._run.partition
+        weights = 1 + (partition.numbers().astype(np.uint64) ** 2 * np.uint64(0x9E3779B97F4A7C15)) / 2.0**64
         if np.ndim(values) > weights.ndim:
             weights = weights * self._run.equation.per_species(np.sqrt(1 + np.arange(len(values))))
         terms = np.nan_to_num(weights * values, posinf=0, neginf=0)
-        return slabs.comm.allreduce(np.array([terms.sum(), np.abs(terms).sum()])).tolist()
+        return partition.comm.allreduce(np.array([terms.sum(), np.abs(terms).sum()])).tolist()

@@ -37,7 +37,7 @@ def sums_as_in_format_1(identity: Identity, run: Run, time: float, u: Array) -> 
 
     Formulas are compared as text in any case, so only functions and arrays are summed.
     """
-    grid, box, problem = run.grid, run.slabs.box, run.problem
+    grid, box, problem = run.grid, run.partition.box, run.problem
     axes = [
         low + h * np.arange(own.start + 1, own.stop + 1) for own, (low, _), h in zip(box, grid.bounds, grid.spacing)
     ]

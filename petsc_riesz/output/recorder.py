@@ -15,7 +15,7 @@ from ..errors import ConvergenceError, InputError, suggestion
 from ..evolution.result import Result
 from ..evolution.run import Run
 from ..evolution.solve import Observer
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.problem import Problem
 from . import formats, pictures, signals
 from .checkpoint import Checkpoint
@@ -104,7 +104,7 @@ class Output(Observer):
 
     def record(self, run: Run) -> None:
         if (self._series or self._frames.all) and self._wants_frame(run):
-            self._frames.add(run.step, run.time, run.values)
+            self._frames.add(run.step, run.time, run.shown())
 
     def _wants_frame(self, run: Run) -> bool:
         timing, frames = run.timing, self._frames.all
@@ -149,7 +149,7 @@ class Output(Observer):
     def finish(self, run: Run, result: Result) -> None:
         try:
             if self.files:
-                self._frames.add(run.step, run.time, run.values)
+                self._frames.add(run.step, run.time, run.shown())
             self._write(run, self.files)
         except Exception as error:
             self._frames.keep = True
@@ -167,7 +167,7 @@ class Output(Observer):
 
     def _write_partial(self, run: Run) -> str:
         """The series up to a failure shows what went wrong. It must not replace an earlier one."""
-        self._frames.add(run.step + (not run.integrator.recorded), run.time, run.values)
+        self._frames.add(run.step + (not run.integrator.recorded), run.time, run.shown())
         self._write(run, self._partial)
         return ", ".join(map(str, self._partial))
 

@@ -78,7 +78,7 @@ def summary(result: Result) -> dict[str, str]:
     if result.unresolved:
         fields = " and ".join(dict.fromkeys(result.unresolved))
         lines["warning"] = f"the grid does not resolve {fields}: it is quite different between the points"
-    ranks = result.slabs.comm.size
+    ranks = result.partition.comm.size
     lines["time"] = f"{result.seconds:.2f} s on {ranks} rank{'s' * (ranks > 1)}"
     return lines
 

@@ -19,7 +19,7 @@ import numpy as np
 from ..errors import InputError
 from ..numerics.grid import Array
 from ..parallel.agree import together
-from ..parallel.slabs import Slabs
+from ..parallel.partition import Partition
 from . import hdf5
 from .files import checksum, field_bytes, read_fields
 
@@ -27,7 +27,7 @@ VERSION = 2
 _TEXT, _HDF5 = b"petsc-riesz checkpoint ", b"\x89HDF"
 
 
-def write(path: Path, slabs: Slabs, header: dict[str, Any]) -> None:
+def write(path: Path, partition: Partition, header: dict[str, Any]) -> None:
     """Collective. Arrays in the header are indexed [species, z, y, x]."""
     fields: list[Array] = []
 
@@ -35,7 +35,7 @@ def write(path: Path, slabs: Slabs, header: dict[str, Any]) -> None:
         if not array.ndim:
             return array.item()
         fields.extend(array[:, None])
-        return {"array": len(fields) - len(array), "checksum": checksum(array, slabs)}
+        return {"array": len(fields) - len(array), "checksum": checksum(array, partition)}
 
     text = json.dumps(header, default=set_aside).encode()
 
@@ -43,7 +43,7 @@ def write(path: Path, slabs: Slabs, header: dict[str, Any]) -> None:
         file["header"] = np.frombuffer(text, np.uint8)
         file.attrs.update({"petsc-riesz checkpoint": VERSION, "crc32": zlib.crc32(text)})
 
-    hdf5.write(path, slabs, ["arrays"], len(fields), fields, describe)
+    hdf5.write(path, partition, ["arrays"], len(fields), fields, describe)
 
 
 @dataclass(frozen=True)
@@ -88,16 +88,16 @@ class Stored:
         except (OSError, KeyError, RuntimeError) as error:
             raise damaged(path, str(error)) from None
 
-    def loaded(self, value: Any, slabs: Slabs, species: int) -> Any:
+    def loaded(self, value: Any, partition: Partition, species: int) -> Any:
         """Collective. A part of the header, with this rank's block in the place of each array."""
-        return _mapped(value, lambda marker: self._array(marker["array"], marker["checksum"], slabs, species))
+        return _mapped(value, lambda marker: self._array(marker["array"], marker["checksum"], partition, species))
 
-    def _array(self, first: int, expected: int, slabs: Slabs, species: int) -> Array:
-        with together(slabs.comm):
-            if self.path.stat().st_size < self.offset + (first + species) * field_bytes(slabs):
+    def _array(self, first: int, expected: int, partition: Partition, species: int) -> Array:
+        with together(partition.comm):
+            if self.path.stat().st_size < self.offset + (first + species) * field_bytes(partition):
                 raise damaged(self.path, "it is too short")
-            values = read_fields(self.path, slabs, self.offset + first * field_bytes(slabs), species)
-        if checksum(values, slabs) != expected:
+            values = read_fields(self.path, partition, self.offset + first * field_bytes(partition), species)
+        if checksum(values, partition) != expected:
             raise damaged(self.path, "the checksum of its values is wrong")
         return values
 

@@ -1,11 +1,15 @@
-"""Failing together: an exception on one rank alone would leave the others waiting."""
+"""Agreeing among ranks. An exception on one alone would leave the others waiting."""
 
 from __future__ import annotations
 
+import math
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from typing import Any
+
+import numpy as np
 from mpi4py import MPI
 
 
@@ -35,3 +39,12 @@ def _portable(error: Exception) -> Exception:
         return pickle.loads(pickle.dumps(error))
     except Exception:
         return RuntimeError(f"{type(error).__name__}: {error}")
+
+
+def extremes(values: Any, comm: MPI.Comm, where: Any = None) -> tuple[float, float]:
+    """Collective. The least and the greatest of all ranks' values; infinite if any is NaN."""
+    if where is not None and np.ndim(values):
+        values = np.broadcast_to(values, where.shape)[where]
+    ends = np.array([-np.min(values, initial=math.inf), np.max(values, initial=-math.inf)], float)
+    comm.Allreduce(MPI.IN_PLACE, ends := np.where(np.isnan(ends), math.inf, ends), MPI.MAX)
+    return -float(ends[0]), float(ends[1])

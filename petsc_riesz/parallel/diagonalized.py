@@ -2,67 +2,61 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from mpi4py import MPI
 
-from ..numerics.bases import Basis, EigenBasis, half_problem, sine_eigenvalues
-from ..numerics.grid import Array
-from ..numerics.stiffness import Axis
+from ..numerics.bases import Basis, EigenBasis, half_problem, line_matrix
+from ..numerics.grid import Array, along
+from ..numerics.kernels import Kernel
 from .events import event
+from .lines import Lines
+from .partition import Partition
 from .product import FoldedProduct
-from .slabs import Slabs, split
-from .transpose import Transpose
+
+Spectrum = Callable[[Array], Array]  # from the sums of the axes' eigenvalues to what they are divided by
 
 
-def eigenbases(axes: Sequence[Axis], comm: MPI.Comm) -> list[Basis]:
+def eigenbases(kernels: Sequence[Kernel], fitted: bool, comm: MPI.Comm) -> list[Basis]:
     """Collective. One rank solves each half problem, so that all agree on the eigenvectors' signs."""
-    units = [Axis(axis.n, axis.order, 1.0, axis.scheme) for axis in axes]
-    jobs = [(unit, odd) for unit in dict.fromkeys(units) for odd in (False, True)]
-    mine = {job: np.linalg.eigh(half_problem(*job)) for job in jobs[comm.rank :: comm.size]}
+    lines = {kernel: line_matrix(kernel, fitted) for kernel in kernels}
+    jobs = [(kernel, odd) for kernel in lines for odd in (False, True)]
+    mine = {(k, odd): np.linalg.eigh(half_problem(lines[k][0], odd)) for k, odd in jobs[comm.rank :: comm.size]}
     if comm.size > 1:
         mine = {job: comm.bcast(mine.get(job), number % comm.size) for number, job in enumerate(jobs)}
-    return [
-        EigenBasis(*((axis.scale * mine[unit, odd][0], mine[unit, odd][1]) for odd in (False, True)))
-        for axis, unit in zip(axes, units)
-    ]
+    return [EigenBasis(mine[kernel, False], mine[kernel, True], lines[kernel][1]) for kernel in kernels]
 
 
 class DiagonalizedSolve:
-    """Transform each axis, divide by the sums of the eigenvalues, and transform back."""
+    """Transform each axis, divide by the eigenvalues, and transform back. All methods are collective."""
 
-    def __init__(self, slabs: Slabs, bases: Sequence[Basis]) -> None:
-        self._slabs, self._bases = slabs, bases
-        self._transpose = Transpose(slabs.comm, slabs.edges, split(slabs.plane_size, slabs.comm.size))
-        plane = reduce(np.add.outer, [basis.eigenvalues for basis in bases[-2::-1]], np.zeros(1))
-        self._across = plane.ravel()[self._transpose.own_columns]
+    def __init__(self, partition: Partition, bases: Sequence[Basis], weights: Sequence[float]) -> None:
+        """The matrix is the sum of the axes' own, each times its weight."""
+        self._bases, self._lines = bases, [Lines(partition, axis) for axis in range(len(bases))]
+        plane = np.zeros((1, *partition.local_shape[1:]))
+        for axis, points in enumerate(partition.box[:-1]):
+            plane = plane + along(weights[axis] * bases[axis].eigenvalues[points.start : points.stop], axis, len(bases))
+        self._across = plane.ravel()[self._lines[-1].mine[2]]
+        self._along = weights[-1] * bases[-1].eigenvalues
 
-    def solve(self, shift: float, b: Array, x: Array) -> None:
-        """Collective."""
-        transpose, last = self._transpose, self._bases[-1]
-        own = transpose.own_rows, transpose.own_columns
+    def solve(self, spectrum: Spectrum, b: Array, x: Array) -> None:
+        def divide(lines: Array) -> Array:
+            modes = self._bases[-1].forward(lines)
+            modes[0] /= spectrum(np.add.outer(self._along, self._across))
+            return self._bases[-1].backward(modes)
+
         x[:] = b
-        rows = self._within_planes(x, [basis.forward for basis in self._bases[:-1]])
-        transpose.to_columns(rows)
-        transpose.columns[own[0]] = rows[:, own[1]]
-        if transpose.columns.size:
-            with event("Transform"):
-                modes = last.forward(transpose.columns[None])
-                modes[0] /= np.add.outer(last.eigenvalues + shift, self._across)
-                transpose.columns[:] = last.backward(modes)[0]
-        transpose.to_rows(rows)
-        rows[:, own[1]] = transpose.columns[own[0]]
-        x[:] = self._within_planes(rows, [basis.backward for basis in self._bases[:-1]]).ravel()
-
-    def _within_planes(self, values: Array, transforms: Sequence[Callable[[Array], Array]]) -> Array:
-        shape = self._slabs.shape
+        values = x
         with event("Transform"):
-            for axis, transform in enumerate(transforms if values.size else ()):
-                values = transform(values.reshape(-1, shape[axis], math.prod(shape[:axis])))
-        return values.reshape(len(self._slabs.planes), self._slabs.plane_size)
+            for basis, lines in zip(self._bases[:-1], self._lines):
+                values = lines.map(basis.forward, values)
+            values = self._lines[-1].map(divide, values)
+            for basis, lines in zip(self._bases[:-1], self._lines):
+                values = lines.map(basis.backward, values)
+        if not np.shares_memory(values, x):
+            x[:] = values.ravel()
 
 
 class SplitSineSolve:
@@ -72,19 +66,20 @@ class SplitSineSolve:
     is a Toeplitz product, and we have a distributed one.
     """
 
-    def __init__(self, slabs: Slabs, axis: Axis) -> None:
+    def __init__(self, partition: Partition, kernel: Kernel, weight: float) -> None:
         def chirp(points: range, part: Callable[[Array], Array]) -> Array:
-            squares = np.arange(points.start, points.stop) ** 2 % (4 * axis.n + 4)
-            return part(np.pi * squares / (2 * axis.n + 2))
+            squares = np.arange(points.start, points.stop) ** 2 % (4 * kernel.n + 4)
+            return part(np.pi * squares / (2 * kernel.n + 2))
 
-        self._cosines, self._sines = (FoldedProduct(slabs, partial(chirp, part=f)) for f in (np.cos, np.sin))
-        points = range(slabs.planes.start + 1, slabs.planes.stop + 1)
+        self._cosines, self._sines = (FoldedProduct(partition, partial(chirp, part=f)) for f in (np.cos, np.sin))
+        points = range(partition.box[0].start + 1, partition.box[0].stop + 1)
         self._cos, self._sin = chirp(points, np.cos), chirp(points, np.sin)
-        self._eigenvalues, self._norm = sine_eigenvalues(axis, slabs.planes), (axis.n + 1) / 2
+        self._eigenvalues = weight * kernel.symbol(np.pi * np.array(points) / (kernel.n + 1))
+        self._norm = (kernel.n + 1) / 2
 
-    def solve(self, shift: float, b: Array, x: Array) -> None:
+    def solve(self, spectrum: Spectrum, b: Array, x: Array) -> None:
         """Collective."""
-        x[:] = self._transform(self._transform(b) / (self._norm * (self._eigenvalues + shift)))
+        x[:] = self._transform(self._transform(b) / (self._norm * spectrum(self._eigenvalues.copy())))
 
     def _transform(self, values: Array) -> Array:
         real, imaginary = self._cos * values, self._sin * values

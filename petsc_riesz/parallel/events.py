@@ -1,7 +1,6 @@
 """What -log_view shows, and a count of the messages that PETSc cannot see."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cache
 
 from petsc4py import PETSc
@@ -20,8 +19,6 @@ def event(name: str) -> PETSc.LogEvent:
     return _registered(name)
 
 
-def sending(name: str, sizes: Sequence[int]) -> PETSc.LogEvent:
-    """The event around sending messages of these sizes, in bytes."""
-    traffic[name, "messages"] += len(sizes)
-    traffic[name, "bytes"] += sum(sizes)
-    return event(name)
+def bytes_sent() -> int:
+    """By this rank so far, in transposes and halos."""
+    return sum(amount for (_, unit), amount in traffic.items() if unit == "bytes")

@@ -1,117 +1,127 @@
-"""The product of a distributed field with a symmetric Toeplitz matrix along one axis."""
+"""The product of a distributed field with a kernel along one axis."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 import pyfftw
+from numpy.typing import NDArray
 from petsc4py import PETSc
 
 from ..numerics.grid import Array
-from ..numerics.toeplitz import FLAGS, LineProduct, Piece, fast_length
+from ..numerics.kernels import Kernel
+from ..numerics.toeplitz import FLAGS, Embedding, LineProduct, Piece, circulant_eigenvalues, fast_length
 from .events import event
-from .slabs import Slabs, split
-from .transpose import Transpose
-from .window import Window
-
-Column = Callable[[range], Array]  # gives these rows of the matrix's first column
+from .lines import Lines
+from .partition import Partition, split
+from .window import Window, same_points
 
 
-def _multiply(lines: LineProduct, *pieces: Piece) -> None:
-    with event("FFT"):
-        lines.apply(pieces)
-        PETSc.Log.logFlops(lines.flops)
+class Product(Protocol):
+    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
+        """Collective. Set y to the product, or add it. Both are this rank's block."""
 
 
-class LocalProduct:
-    """Along an axis that every rank holds whole."""
+class AxisProduct:
+    """Along an axis, whether the ranks share it or not. `lines` needs its eigenvalues."""
 
-    def __init__(self, slabs: Slabs, axis: int, column: Column) -> None:
-        sizes = slabs.local_shape[::-1]
-        self._shape = outer, n, inner = math.prod(sizes[axis + 1 :]), sizes[axis], math.prod(sizes[:axis])
-        self._lines = LineProduct(column(range(n)), outer * inner)
+    def __init__(self, partition: Partition, axis: int, embedding: Embedding, together: int = 1) -> None:
+        self.layout = Lines(partition, axis, together)
+        self.lines = LineProduct(embedding, self.layout.count)
+        self.shared = partition.ranks[axis] > 1
 
-    def apply(self, x: Array, y: Array, add: bool = False) -> None:
-        _multiply(self._lines, Piece(x.reshape(self._shape), y.reshape(self._shape), add))
+    def apply(
+        self,
+        x: Array,
+        y: Array,
+        add: bool = False,
+        transposed: bool = False,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> None:
+        """`meanwhile` runs while the lines travel, before anything is written to y."""
+        layout = self.layout
+        x, y = x.reshape(layout.shape), y.reshape(layout.shape)
+        flight = layout.gather(x) if self.shared else None
+        if meanwhile:
+            meanwhile()
+        if flight is None:
+            self._multiply([Piece(x, y, add)], transposed)
+            return
+        flight.wait()
+        below, above = layout.whole[:, : layout.stretch.start], layout.whole[:, layout.stretch.stop :]
+        self._multiply(
+            [Piece(below, below), Piece(x[layout.mine], y[layout.mine], add), Piece(above, above)], transposed
+        )
+        layout.scatter(arrived := np.empty_like(y) if add else y).wait()
+        for others in layout.others if add else ():
+            y[others] += arrived[others]
 
-
-def _across_ranks(transpose: Transpose, lines: LineProduct, x: Array, y: Array) -> None:
-    """Collective. Multiply the columns of the table whose rows are `x` into the rows `y`."""
-    rows, columns = transpose.own_rows, transpose.own_columns
-    below, above = transpose.columns[None, : rows.start], transpose.columns[None, rows.stop :]
-    transpose.to_columns(x)
-    own = Piece(x[None, :, columns], y[None, :, columns])
-    _multiply(lines, Piece(below, below), own, Piece(above, above))
-    transpose.to_rows(y)
-
-
-class SplitProduct:
-    """Along the axis that the ranks share, in 2D and 3D."""
-
-    def __init__(self, slabs: Slabs, column: Column) -> None:
-        self._shape = len(slabs.planes), slabs.plane_size
-        self._transpose = Transpose(slabs.comm, slabs.edges, split(slabs.plane_size, slabs.comm.size, slabs.busy))
-        self._lines = LineProduct(column(range(slabs.shape[-1])), self._transpose.columns.shape[1])
-
-    def apply(self, x: Array, y: Array) -> None:
-        _across_ranks(self._transpose, self._lines, x.reshape(self._shape), y.reshape(self._shape))
+    def _multiply(self, pieces: list[Piece], transposed: bool) -> None:
+        with event("FFT"):
+            self.lines.apply(pieces, transposed)
+            PETSc.Log.logFlops(self.lines.flops)
 
 
 class FoldedProduct:
-    """Along a single line, which is folded into rows of m points.
+    """With a Toeplitz matrix along a single line, which is folded into rows of m points.
 
-    Point (p, q) then acts on (p', q') through c[(p' - p) m + (q' - q)], a 2D convolution. An FFT
-    of each row leaves one Hermitian Toeplitz product across the rows for each frequency.
+    Point (p, q) then acts on (p', q') through t[(p' - p) m + (q' - q)], a 2D convolution. An FFT
+    of each row leaves one Toeplitz product across the rows for each frequency.
     """
 
-    def __init__(self, slabs: Slabs, column: Column) -> None:
-        comm, (n,) = slabs.comm, slabs.shape
+    def __init__(self, partition: Partition, entries: Callable[[range], Array], symmetric: bool = True) -> None:
+        comm, (n,) = partition.comm, partition.shape
         m = min(
             (1 << power for power in range(n.bit_length() // 2, n.bit_length() // 2 + 2)),
             key=lambda m: (m + 8) * fast_length(2 * -(-n // m) - 1),
         )
-        row_edges = split(-(-n // m), comm.size, slabs.busy)
-        rows = range(*row_edges[comm.rank : comm.rank + 2])
-        edges = [min(edge * m, n) for edge in row_edges]
-        self._fold = Window(comm, slabs.edges, [range(*ends) for ends in pairwise(edges)])
-        self._unfold = Window(comm, edges, [slabs.planes_of(rank) for rank in range(comm.size)])
-        frequency_edges = split(m + 1, comm.size, slabs.busy)
-        self._transpose = Transpose(comm, row_edges, [2 * edge for edge in frequency_edges])
-
-        self._rows = np.empty((len(rows), m))
-        self._points = self._rows.ravel()[: len(self._fold.items)]
+        cuts = split(count := -(-n // m), comm.size, partition.busy)
+        rows = range(*cuts[comm.rank : comm.rank + 2])
+        folded = Partition(comm, (tuple(min(cut * m, n) for cut in cuts),))
+        self._moves = None
+        if folded != partition:
+            self._moves = Window(partition, same_points, folded), Window(folded, same_points, partition)
+        self._rows, self._points = np.zeros((len(rows), m)), folded.sizes[0]
         self._padded = pyfftw.zeros_aligned((max(len(rows), 1), 2 * m))
         spectrum = pyfftw.zeros_aligned((max(len(rows), 1), m + 1), complex)
         self._forward = pyfftw.FFTW(self._padded, spectrum, flags=FLAGS).execute
         self._backward = pyfftw.FFTW(spectrum, self._padded, direction="FFTW_BACKWARD", flags=FLAGS).execute
         self._padded, self._spectrum = self._padded[: len(rows)], spectrum.view(float)[: len(rows)]
+        embedding = Embedding.of(count, "absorbing", symmetric=False)
+        self._across = AxisProduct(Partition(comm, ((0, 2 * m + 2), cuts)), 1, embedding, together=2)
 
-        # Row p of the kernel holds c[p m + q] for q = 0 … m - 1, then for q = -m … -1.
-        lags = np.abs(np.arange((rows.start - 1) * m, rows.stop * m))
-        first = int(lags.min())
-        entries = np.r_[column(range(min(first, n), min(int(lags.max()) + 1, n))), 0.0]
-        kernel = entries.take(lags - first, mode="clip").reshape(-1, m) / (2 * m)
+        lags = range((rows.start - 1) * m, rows.stop * m)
+        ahead = self._columns(entries(lags))
+        behind = ahead if symmetric else self._columns(entries(range(1 - lags.stop, 1 - lags.start))[::-1])
+        column = np.zeros((len(ahead), embedding.length), complex)
+        column[:, embedding.length - count + 1 :], column[:, :count] = behind[:, :0:-1].conj(), ahead
+        eigenvalues = np.fft.fft(column, norm="forward")[:, self._across.lines.frequencies]
+        self._across.lines.set_eigenvalues(eigenvalues.real if symmetric else eigenvalues)
+
+    def _columns(self, entries: Array) -> NDArray:
+        """For each of this rank's frequencies, the entries across the rows, from lag 0 on."""
+        m, layout = self._rows.shape[1], self._across.layout
+        # Row p of the kernel holds t[p m + q] for q = 0 … m - 1, then for q = -m … -1.
+        kernel = entries.reshape(-1, m) / (2 * m)
         self._padded[:, :m], self._padded[:, m:] = kernel[1:], kernel[:-1]
         self._padded[:, m] = 0
         self._forward()
-        columns = self._transpose.columns
-        self._transpose.to_columns(self._spectrum)
-        columns[self._transpose.own_rows] = self._spectrum[:, self._transpose.own_columns]
-        self._lines = LineProduct(columns.view(complex).T, columns.shape[1])
+        return layout.collected(self._spectrum)[0].view(complex).T
 
-    def apply(self, x: Array, y: Array) -> None:
-        m = self._rows.shape[1]
-        self._fold.gather(x, self._points)
-        self._rows.ravel()[len(self._points) :] = 0
+    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
+        m, points = self._rows.shape[1], self._rows.reshape(-1)[: self._points]
+        points[:] = self._moves[0].gather(x) if self._moves else x
+        self._rows.reshape(-1)[self._points :] = 0
         self._padded[:, :m], self._padded[:, m:] = self._rows, 0
         self._transform(self._forward)
-        _across_ranks(self._transpose, self._lines, self._spectrum, self._spectrum)
+        self._across.apply(self._spectrum, self._spectrum, transposed=transposed)
         self._transform(self._backward)
         self._rows[:] = self._padded[:, :m]
-        self._unfold.gather(self._points, y)
+        result = self._moves[1].gather(points) if self._moves else points
+        y[:] = y + result if add else result
 
     def _transform(self, plan: Callable[[], None]) -> None:
         with event("FFT"):
@@ -119,24 +129,26 @@ class FoldedProduct:
             PETSc.Log.logFlops(2.5 * self._padded.size * math.log2(self._padded.shape[1]))
 
 
-def axis_product(slabs: Slabs, axis: int, column: Column) -> LocalProduct | SplitProduct | FoldedProduct:
-    """Collective. The plan for one axis; its `apply(x, y)` is collective too, and overwrites y."""
-    if len(slabs.shape) == 1:
-        return FoldedProduct(slabs, column)
-    if axis == len(slabs.shape) - 1:
-        return SplitProduct(slabs, column)
-    return LocalProduct(slabs, axis, column)
+def axis_product(partition: Partition, axis: int, kernel: Kernel, scale: float = 1.0) -> Product:
+    """Collective."""
+    if kernel.edge == "absorbing":
+        return toeplitz_product(partition, axis, lambda lags: scale * kernel.entries(lags), kernel.symmetric)
+    return _circulant(partition, axis, Embedding.of(kernel.n, kernel.edge), scale * kernel.eigenvalues())
 
 
-class KroneckerSum:
-    """The sum of one product along each axis."""
+def toeplitz_product(
+    partition: Partition, axis: int, entries: Callable[[range], Array], symmetric: bool = True
+) -> Product:
+    """Collective. `entries` gives those of the matrix at any lags."""
+    if len(partition.shape) == 1:
+        return FoldedProduct(partition, entries, symmetric)
+    embedding = Embedding.of(partition.shape[axis], "absorbing", symmetric)
+    return _circulant(
+        partition, axis, embedding, circulant_eigenvalues(entries, embedding.n, embedding.length, symmetric)
+    )
 
-    def __init__(self, slabs: Slabs, columns: list[Column]) -> None:
-        self._last = axis_product(slabs, len(columns) - 1, columns[-1])
-        self._others = [LocalProduct(slabs, axis, column) for axis, column in enumerate(columns[:-1])]
 
-    def apply(self, x: Array, y: Array) -> None:
-        """Collective."""
-        self._last.apply(x, y)
-        for product in self._others:
-            product.apply(x, y, add=True)
+def _circulant(partition: Partition, axis: int, embedding: Embedding, eigenvalues: NDArray) -> Product:
+    product = AxisProduct(partition, axis, embedding)
+    product.lines.set_eigenvalues(eigenvalues[product.lines.frequencies] / embedding.length)
+    return product

@@ -7,12 +7,13 @@ from typing import Any
 
 from petsc4py import PETSc
 
-from . import database, options
+from ..config import database, options
 from .automatic import AutomaticPC
 from .convergence import TrueResidualTest, rounding_floor
-from .multigrid.cycle import Cycle
+from ..multigrid.cycle import Cycle
+from .matrix import own_context
 from .preconditioner import own_preconditioner
-from .settings import Settings
+from ..config.settings import Settings
 
 _PETSC_RTOL = 1e-5
 # These methods can watch b - A x, which saves a preconditioner application as well.
@@ -33,13 +34,20 @@ def apply_settings(ksp: PETSc.KSP, settings: Settings) -> None:
     # Only the multiplicative and the additive cycle are symmetric.
     symmetric = given.get("pc_mg_type", "additive").lower() in ("multiplicative", "additive")
     symmetric &= "pc_mg_distinct_smoothup" not in given
+    context = own_context(ksp.getOperators()[0]) if ksp.getOperators()[0].getType() else None
+    symmetric &= context is None or not hasattr(context, "operator") or context.operator.transport.balanced
     ksp.setType("cg" if symmetric else "fgmres")
     if ksp.rtol == _PETSC_RTOL:
         ksp.setTolerances(rtol=settings.rtol)
     norm = PETSc.NormType.INFINITY if settings.max_norm else PETSc.NormType.NORM_2
     least = settings.petsc_value("ksp_min_it", options.INTEGER, 0)
     unwatched = settings.petsc_value("ksp_check_norm_iteration", options.INTEGER, -1)
-    test = TrueResidualTest(norm, None if "ksp_rtol" in given else settings.rtol, max(least, unwatched + 1))
+    test = TrueResidualTest(
+        norm,
+        None if "ksp_rtol" in given else settings.rtol,
+        max(least, unwatched + 1),
+        settings.petsc_value("ksp_converged_maxits", options.FLAG, False),
+    )
     ksp.setConvergenceTest(test)
     ksp.setAttr("riesz_test", test)
 

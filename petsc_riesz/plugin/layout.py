@@ -1,4 +1,4 @@
-"""Between the host's vectors and our slabs."""
+"""Between the host's vectors and our blocks."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..numerics.grid import Array
-from ..parallel.slabs import Slabs
+from ..parallel.events import traffic
+from ..parallel.partition import Partition
 
 
 def zero_vector(sizes: tuple[int, int], comm: PETSc.Comm | MPI.Comm) -> PETSc.Vec:
@@ -18,45 +19,51 @@ def zero_vector(sizes: tuple[int, int], comm: PETSc.Comm | MPI.Comm) -> PETSc.Ve
     return PETSc.Vec().createWithArray(np.zeros(sizes[0]), sizes, comm=comm)
 
 
-def slab_vector(slabs: Slabs) -> PETSc.Vec:
-    """Collective."""
-    return zero_vector(slabs.sizes, slabs.comm)
+def dmda_partition(dm: PETSc.DMDA) -> Partition:
+    """A DMDA orders its vectors as we do those of the same blocks."""
+    cuts = tuple((0, *np.cumsum(counts).tolist()) for counts in dm.getOwnershipRanges())
+    return Partition(dm.comm.tompi4py(), cuts)
 
 
 class Layout:
-    """The rows of a Mat, in natural order with any split, or in the order of a DMDA."""
+    """The rows of a Mat: block by block on the partition `rows`, or if that is None in natural order with any split."""
 
-    def __init__(self, mat: PETSc.Mat, slabs: Slabs, dm: PETSc.DMDA | None) -> None:
+    def __init__(self, mat: PETSc.Mat, partition: Partition, rows: Partition | None) -> None:
         """Collective."""
+        self.partition, self.rows = partition, rows
         self._scatter: PETSc.Scatter | None = None
-        in_order = dm is None or all(ranks == 1 for ranks in dm.getProcSizes()[:-1])
-        if slabs.comm.allreduce(in_order and mat.getLocalSize()[0] == slabs.sizes[0], MPI.LAND):
+        natural = (rows is None or rows.in_slabs) and partition.in_slabs
+        if rows == partition or partition.comm.allreduce(
+            natural and mat.getLocalSize()[0] == partition.sizes[0], MPI.LAND
+        ):
             return
-        self._x, self._y = slab_vector(slabs), slab_vector(slabs)
-        if dm is None or in_order:
-            start, stop = mat.getOwnershipRange()
-            places = PETSc.IS().createStride(stop - start, start, 1, comm=mat.comm)
-        else:  # the DMDA's own AO would store the whole numbering on every rank
-            run = math.gcd(*dm.getOwnershipRanges()[0])  # points that always travel together
-            along_x, *others = (range(*ends) for ends in dm.getRanges())
-            starts = np.ravel_multi_index(np.ix_(*others[::-1], along_x[::run]), slabs.shape[::-1])
-            places = PETSc.IS().createBlock(run, (starts.ravel() // run).astype(PETSc.IntType), comm=mat.comm)
+        self._x, self._y = (zero_vector(partition.sizes, partition.comm) for _ in range(2))
         host = mat.createVecRight()
-        self._scatter = PETSc.Scatter().create(host, None, self._x, places)
+        if rows is None:
+            places, run = partition.numbers(), math.gcd(*partition.cuts[0])
+        else:
+            places, run = _places(partition, rows), math.gcd(*partition.cuts[0], *rows.cuts[0])
+        cuts = mat.getOwnershipRanges()
+        run = math.gcd(run, *cuts.tolist())  # points that always travel together
+        starts = places.ravel()[::run]
+        self._bytes = 8 * run * np.count_nonzero(np.searchsorted(cuts, starts, "right") - 1 != partition.comm.rank)
+        blocks = PETSc.IS().createBlock(run, (starts // run).astype(PETSc.IntType), comm=mat.comm)
+        self._scatter = PETSc.Scatter().create(host, blocks, self._x, None)
         host.destroy()
-        places.destroy()
+        blocks.destroy()
 
     def call(self, function: Callable[[PETSc.Vec, PETSc.Vec], None], x: PETSc.Vec, y: PETSc.Vec) -> None:
-        """Collective. Run a function from slabs to slabs on the host's x and y."""
+        """Collective. Run a function from blocks to blocks on the host's x and y."""
         if self._scatter is None:
             function(x, y)
         else:
             self._scatter.scatter(x, self._x)
             function(self._x, self._y)
             self._scatter.scatter(self._y, y, mode=PETSc.ScatterMode.REVERSE)
+            traffic["Scatter", "bytes"] += 2 * self._bytes
 
     def read(self, vec: PETSc.Vec) -> Array:
-        """Collective. A copy of this rank's slab."""
+        """Collective. A copy of this rank's block."""
         if self._scatter is None:
             return vec.array_r.copy()
         self._scatter.scatter(vec, self._x)
@@ -72,3 +79,15 @@ class Layout:
         if self._scatter is not None:
             for owned in (self._scatter, self._x, self._y):
                 owned.destroy()
+
+
+def _places(partition: Partition, rows: Partition) -> np.ndarray:
+    """Where each point of this rank's block stands in a vector on the other partition."""
+    starts = np.cumsum([0, *(math.prod(map(len, rows.box_of(rank))) for rank in range(rows.comm.size))])
+    owner, within = np.zeros((), int), np.zeros((), int)
+    for axis in reversed(range(len(partition.shape))):
+        index, cuts = np.array(partition.box[axis], int), np.array(rows.cuts[axis])
+        place = np.searchsorted(cuts, index, "right") - 1
+        owner = owner[..., None] * rows.ranks[axis] + place
+        within = within[..., None] * np.diff(cuts)[place] + index - cuts[place]
+    return starts[owner] + within

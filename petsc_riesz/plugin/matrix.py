@@ -1,32 +1,29 @@
-"""RieszMat, the context of the matrix-free PETSc Mat, and `create_operator`."""
+"""RieszMat, the context of the matrix-free PETSc Mat."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import ArrayLike
 from petsc4py import PETSc
 
+from ..config import options
 from ..errors import InputError
-from ..numerics.grid import Array, Grid
-from ..numerics.stiffness import Stiffness
-from ..parallel.agree import together
-from ..parallel.slabs import Slabs
-from . import options
-from .layout import Layout
-from .machine import check_build, check_memory, mpi_comm, share_cores
+from ..parallel.partition import Partition
+from ..transport.process import times
+from . import norms
+from .hosting import dmda, transport_from_options
+from .layout import Layout, dmda_partition
 from .operator import Operator
+from .sparse import Moments
 
-Field: TypeAlias = ArrayLike | Callable[..., ArrayLike] | PETSc.Vec
+SPARSE = "riesz_sparse"  # the name under which a host in C composes its sparse matrix with ours
 
 
 class RieszMat:
-    """scale K + diag(shift), where K is minus the sum of the Riesz derivatives.
+    """The context of the Mat diag(shift) + K, where K is the operator in space.
 
     Hosts select it with `-mat_type python -mat_python_type petsc_riesz.RieszMat`, and describe K
     with the -riesz_* options. All methods are collective; PETSc calls those in camelCase.
@@ -35,36 +32,93 @@ class RieszMat:
     operator: Operator
     layout: Layout
 
-    def bind(self, mat: PETSc.Mat, operator: Operator) -> None:
-        """Give the Mat its value, and plan the way from its rows to our slabs."""
-        self.destroy(mat)
-        self.operator, self.layout = operator, Layout(mat, operator.slabs, _dmda(mat))
-        for flag in ("SYMMETRIC", "HERMITIAN", "SYMMETRY_ETERNAL"):
-            mat.setOption(getattr(PETSc.Mat.Option, flag), True)
+    def __init__(self) -> None:
+        self.sparse: PETSc.Mat | None = None  # our own copy of what the host has added
+        self._moments: Moments | None = None
+
+    def bind(self, mat: PETSc.Mat, operator: Operator, rows: Partition | None) -> None:
+        """Give the Mat its value, and plan the way from its rows to our blocks."""
+        if hasattr(self, "layout"):
+            self.layout.destroy()
+        self.operator, self.layout = operator, Layout(mat, operator.partition, rows)
+        self._tell_petsc(mat)
 
     def value(self, mat: PETSc.Mat) -> Operator:
         """The operator. Options are read on first use, so a host may set the prefix late."""
         if not hasattr(self, "operator"):
-            self.bind(mat, _planned(mat, _stiffness_from_options(mat)))
+            dm = dmda(mat)
+            self.bind(mat, Operator(transport_from_options(mat)), dm and dmda_partition(dm))
         return self.operator
 
-    def set_shift(self, mat: PETSc.Mat, values: ArrayLike) -> None:
-        """Make the Mat K + diag(values): a number, or this rank's slab, which is kept and not copied."""
-        self._change(mat, scale=1.0, shift=np.ravel(np.asarray(values, dtype=float)))
+    def for_preconditioner(self, mat: PETSc.Mat) -> tuple[Operator, Moments | None]:
+        operator = self.value(mat)
+        if self.sparse is not None and self._moments is None:
+            self._moments = Moments.of(self.sparse, operator.transport.stiffness.grid, self.layout)
+        return operator, self._moments
 
-    def _change(self, mat: PETSc.Mat, **changes: Any) -> None:
+    def set_shift(self, mat: PETSc.Mat, values: ArrayLike) -> None:
+        """Make the Mat K + diag(values): a number, or this rank's block, which is kept and not copied."""
+        self.change(mat, scale=1.0, shift=np.ravel(np.asarray(values, dtype=float)))
+
+    def add_sparse(self, mat: PETSc.Mat, sparse: PETSc.Mat, factor: float = 1.0) -> None:
+        if (
+            any(map(np.any, np.not_equal(sparse.getOwnershipRanges(), mat.getOwnershipRanges())))
+            or sparse.size != mat.size
+        ):
+            raise InputError(
+                f"the sparse matrix is {sparse.size[0]} by {sparse.size[1]}, and is not laid out as the Mat is"
+            )
+        if self.sparse is None:
+            self.sparse = sparse.duplicate(copy=True)
+            self.sparse.scale(factor)
+        else:
+            self.sparse.axpy(factor, sparse)
+        self._moments = None
+        self.change(mat)
+
+    def change(self, mat: PETSc.Mat, **changes: Any) -> None:
         self.operator = replace(self.value(mat), **changes)
         mat.stateIncrease()
+        self._tell_petsc(mat)
+
+    def _tell_petsc(self, mat: PETSc.Mat) -> None:
+        """The symmetry, and the constants where they are a null space."""
+        operator, transport = self.operator, self.operator.transport
+        bare = self.sparse is None and operator.left is None and operator.right is None
+        for flag in ("SYMMETRIC", "HERMITIAN"):
+            mat.setOption(getattr(PETSc.Mat.Option, flag), bare and transport.symmetric)
+        mat.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)  # or each assembly would make PETSc forget
+        if transport.domain.closed:
+            constants = (
+                PETSc.NullSpace().create(constant=True, comm=mat.comm)
+                if bare and operator.singular
+                else PETSc.NullSpace()
+            )
+            mat.setNullSpace(constants if transport.keeps_constants else PETSc.NullSpace())
+            mat.setTransposeNullSpace(constants if transport.keeps_mass else PETSc.NullSpace())
+            constants.destroy()
+
+    def _set_sparse(self, sparse: PETSc.Mat | None) -> None:
+        if self.sparse is not None:
+            self.sparse.destroy()
+        self.sparse, self._moments = sparse, None
 
     def setFromOptions(self, mat: PETSc.Mat) -> None:
         options.read(mat.getOptionsPrefix())
         options.print_help(mat, "Operator")
 
     def setUp(self, mat: PETSc.Mat) -> None:
-        if "orders" in options.read(mat.getOptionsPrefix()):
+        if not hasattr(self, "operator") and "orders" in options.read(mat.getOptionsPrefix()):
             self.value(mat)
 
+    def assemblyEnd(self, mat: PETSc.Mat, kind: int) -> None:
+        if (sparse := mat.query(SPARSE)) is not None:
+            self.add_sparse(mat, sparse)
+            mat.compose(SPARSE, None)
+            sparse.destroy()
+
     def destroy(self, mat: PETSc.Mat) -> None:
+        self._set_sparse(None)
         if hasattr(self, "layout"):
             self.layout.destroy()
 
@@ -74,58 +128,94 @@ class RieszMat:
         operator = self.value(mat)
         low, high = operator.shift_range
         shift = f"{low:g}" if low == high else f"from {low:g} to {high:g}"
-        mask = "" if operator.outside is None else ", on a mask"
-        viewer.printfASCII(f"  Riesz operator: {operator.stiffness}\n")
-        viewer.printfASCII(f"  scale {operator.scale:g}, shift {shift}{mask}\n")
+        more = ", on a mask" * (operator.outside is not None) + ", plus a sparse matrix" * (self.sparse is not None)
+        viewer.printfASCII(f"  Riesz operator: {operator.transport.stiffness}\n")
+        viewer.printfASCII(f"  scale {operator.scale:g}, shift {shift}{more}\n")
 
     def mult(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
         operator = self.value(mat)
         self.layout.call(lambda x, y: operator.apply(x.array_r, y.array_w), x, y)
+        if self.sparse is not None:
+            self.sparse.multAdd(x, y, y)
 
-    multTranspose = multHermitian = mult
+    def multTranspose(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        operator = self.value(mat)
+        self.layout.call(lambda x, y: operator.apply(x.array_r, y.array_w, transposed=True), x, y)
+        if self.sparse is not None:
+            self.sparse.multTransposeAdd(x, y, y)
+
+    multHermitian = multTranspose
+
+    def _sparse_diagonal(self, mat: PETSc.Mat) -> Any:
+        moments = self.for_preconditioner(mat)[1]
+        return 0.0 if moments is None else moments.diagonal
 
     def getDiagonal(self, mat: PETSc.Mat, vec: PETSc.Vec) -> None:
-        diagonal = self.value(mat).diagonal
+        diagonal = self.value(mat).diagonal + self._sparse_diagonal(mat)
         self.layout.write(diagonal, vec)
 
     def setDiagonal(self, mat: PETSc.Mat, vec: PETSc.Vec, add: bool) -> None:
         operator = self.value(mat)
         shift = self.layout.read(vec)
-        shift += operator.shift if add else -operator.scale * operator.stiffness.diagonal
-        self._change(mat, shift=shift)
+        shift += operator.shift if add else -operator.own_diagonal - self._sparse_diagonal(mat)
+        self.change(mat, shift=shift)
         mat.assemble()  # as PETSc's own types do, which serves -mat_view
 
     def shift(self, mat: PETSc.Mat, amount: float) -> None:
-        self._change(mat, shift=self.value(mat).shift + amount)
+        self.change(mat, shift=self.value(mat).shift + amount)
 
     def scale(self, mat: PETSc.Mat, factor: float) -> None:
         operator = self.value(mat)
-        self._change(mat, scale=factor * operator.scale, shift=factor * operator.shift)
+        if self.sparse is not None:
+            self.sparse.scale(factor)
+            self._moments = None
+        self.change(mat, scale=factor * operator.scale, shift=factor * operator.shift)
+
+    def diagonalScale(self, mat: PETSc.Mat, left: PETSc.Vec, right: PETSc.Vec) -> None:
+        operator = self.value(mat)
+        rows, columns = (self.layout.read(vec) if vec else None for vec in (left, right))
+        if self.sparse is not None:
+            self.sparse.diagonalScale(left or None, right or None)
+            self._moments = None
+        shift = times(operator.shift, rows, columns)
+        self.change(mat, left=times(operator.left, rows), right=times(operator.right, columns), shift=shift)
 
     def zeroEntries(self, mat: PETSc.Mat) -> None:
-        self._change(mat, scale=0.0, shift=np.zeros(1))
+        self._set_sparse(None)
+        self.change(mat, scale=0.0, shift=np.zeros(1), left=None, right=None)
 
     def duplicate(self, mat: PETSc.Mat, values: int) -> PETSc.Mat:
-        twin = _blank(mat.getSizes(), mat.comm, _dmda(mat))
-        context = _fill(twin, self.value(mat))
-        if values != PETSc.Mat.DuplicateOption.COPY_VALUES:
-            context.zeroEntries(twin)
+        twin = new_mat(self.value(mat), mat.getSizes()[0], self.layout.rows, dmda(mat))
+        if values == PETSc.Mat.DuplicateOption.COPY_VALUES:
+            self.copy(mat, twin, 0)
+        else:
+            twin.getPythonContext().zeroEntries(twin)
         return twin
 
     def copy(self, mat: PETSc.Mat, target: PETSc.Mat, structure: int) -> None:
-        context = riesz_context(target, "the target of MatCopy")
-        operator = self.value(mat)
-        if operator.shares_stiffness(getattr(context, "operator", None)):
+        context, operator = riesz_context(target, "the target of MatCopy"), self.value(mat)
+        context._set_sparse(self.sparse and self.sparse.duplicate(copy=True))
+        context._moments = self._moments
+        if hasattr(context, "operator") and context.operator.partition == operator.partition:
             context.operator = operator
+            context._tell_petsc(target)
         else:
-            context.bind(target, operator)
+            context.bind(target, operator, self.layout.rows)
 
     def norm(self, mat: PETSc.Mat, kind: int) -> float:
-        operator = self.value(mat)
-        comm = operator.slabs.comm
-        if kind == PETSc.NormType.FROBENIUS:
-            return math.sqrt(comm.allreduce(operator.power_sums(2).sum()))
-        return comm.allreduce(operator.power_sums(1).max(initial=0), MPI.MAX)
+        return norms.norm(mat, self.value(mat), kind, self.sparse is None)
+
+
+def new_mat(
+    operator: Operator, sizes: tuple[int, int], rows: Partition | None, dm: PETSc.DMDA | None = None
+) -> PETSc.Mat:
+    """Collective. The context has its value before PETSc sees it, and so never looks for one in the options."""
+    mat, context = PETSc.Mat().createPython((sizes, sizes), object(), operator.partition.comm).setUp(), RieszMat()
+    if dm is not None:
+        mat.setDM(dm)
+    context.bind(mat, operator, rows)
+    mat.setPythonContext(context)
+    return mat.setUp()
 
 
 def own_context(mat: PETSc.Mat) -> RieszMat | None:
@@ -142,120 +232,3 @@ def riesz_context(mat: PETSc.Mat, role: str) -> RieszMat:
             "or with -mat_type python -mat_python_type petsc_riesz.RieszMat"
         )
     return context
-
-
-def create_operator(
-    grid: Grid,
-    orders: ArrayLike,
-    diffusivity: ArrayLike = 1.0,
-    shift: Field = 0.0,
-    scheme: str = "centered",
-    comm: PETSc.Comm | MPI.Comm | None = None,
-    dm: PETSc.DMDA | None = None,
-    inside: Field | None = None,
-) -> PETSc.Mat:
-    """Collective. The Mat diag(shift) - Σ K_i ∂^γ_i/∂|x_i|^γ_i, with γ the orders and K the diffusivity.
-
-    `shift` and `inside` are each a number, a function of the coordinates, a Vec, or this rank's
-    slab indexed [z, y, x]. Where `inside` is 0, a row keeps only its diagonal entry. With `dm`, a
-    DMDA of the grid's shape, vectors are laid out as its own; without, ranks get whole planes.
-    """
-    stiffness = Stiffness.on(grid, orders, diffusivity, scheme)
-    ranks = mpi_comm(comm if dm is None else dm.comm)
-    check_memory(grid, ranks)
-    sizes = Slabs.even(ranks, grid.shape).sizes
-    if dm is not None:
-        sizes = math.prod(dm.getCorners()[1]) * dm.getDof(), math.prod(dm.getSizes()) * dm.getDof()
-    mat = _blank((sizes, sizes), ranks, dm)
-    context = _fill(mat, _planned(mat, stiffness))
-    context.set_shift(mat, _sample("shift", shift, mat, context))
-    if inside is not None:
-        outside = np.broadcast_to(_sample("inside", inside, mat, context) == 0, context.operator.slabs.sizes[0])
-        context.operator = replace(context.operator, outside=outside)
-    mat.assemble()
-    return mat
-
-
-def as_mat(operator: Operator) -> PETSc.Mat:
-    """Collective. A Mat with this value, whose rows are laid out as the operator's points are."""
-    mat = _blank((operator.slabs.sizes,) * 2, operator.slabs.comm, None)
-    _fill(mat, operator)
-    mat.assemble()
-    return mat
-
-
-def _blank(sizes: Any, comm: PETSc.Comm, dm: PETSc.DMDA | None) -> PETSc.Mat:
-    mat = PETSc.Mat().createPython(sizes, object(), comm).setUp()
-    if dm is not None:
-        mat.setDM(dm)
-    return mat
-
-
-def _fill(mat: PETSc.Mat, operator: Operator) -> RieszMat:
-    """The context has its value before PETSc sees it, and so never looks for one in the options."""
-    context = RieszMat()
-    context.bind(mat, operator)
-    mat.setPythonContext(context)
-    mat.setUp()
-    return context
-
-
-def _dmda(mat: PETSc.Mat) -> PETSc.DMDA | None:
-    dm = mat.getDM()
-    return dm if dm and isinstance(dm, PETSc.DMDA) else None
-
-
-def _stiffness_from_options(mat: PETSc.Mat) -> Stiffness:
-    prefix, dm = mat.getOptionsPrefix() or "", _dmda(mat)
-    given = options.read(prefix)
-    for name in ("orders", "n") if dm is None else ("orders",):
-        if name not in given:
-            raise InputError(f"a RieszMat needs the option -{prefix}riesz_{name}")
-    shape = given.get("n") or dm.getSizes()  # type: ignore[union-attr]
-    if len(shape) == 1:  # it serves as many axes as the Mat's size asks for
-        shape *= next((k for k in (1, 2, 3) if 1 < shape[0] ** k == mat.getSize()[0]), len(given["orders"]))
-    grid = Grid(shape, given.get("bounds"))
-    check_memory(grid, mat.comm.tompi4py())
-    scheme = given.get("scheme", "grunwald" if given.get("paper") else "centered")
-    return Stiffness.on(grid, given["orders"], given.get("diffusivity", 1.0), scheme)
-
-
-def _planned(mat: PETSc.Mat, stiffness: Stiffness) -> Operator:
-    """K for this Mat, which must fit the grid."""
-    check_build()
-    share_cores()
-    grid, dm = stiffness.grid, _dmda(mat)
-    if dm is not None and (dm.getSizes(), dm.getDof()) != (grid.shape, 1):
-        raise InputError(
-            f"the DMDA has {Grid(dm.getSizes())} points with {dm.getDof()} unknowns each, "
-            f"but the grid has {grid} points with one"
-        )
-    rows, columns = mat.getSize()
-    if (rows, columns) != (grid.size, grid.size):
-        raise InputError(f"the Mat is {rows} by {columns}, but the grid {grid} has {grid.size} points")
-    if not np.array_equal(mat.getOwnershipRanges(), mat.getOwnershipRangesColumn()):
-        raise InputError("the Mat's rows and columns are shared differently among the ranks: make them equal")
-    return Operator.of(stiffness, mat.comm.tompi4py())
-
-
-def _sample(name: str, field: Field, mat: PETSc.Mat, context: RieszMat) -> Array:
-    """A field's values on this rank's slab: a new flat array, with one entry if it is a number."""
-    slabs, grid = context.operator.slabs, context.operator.stiffness.grid
-    copy: bool | None = True
-    if isinstance(field, PETSc.Vec):
-        if not np.array_equal(field.getOwnershipRanges(), mat.getOwnershipRanges()):
-            raise InputError(f"{name} is a Vec of size {field.getSize()} that is not laid out as the Mat is")
-        field, copy = context.layout.read(field), None
-    with together(slabs.comm):
-        given = field(*grid.coordinates(slabs.box)) if callable(field) else field
-        values = np.array(given, float, order="C", copy=copy)
-        if values.ndim and values.shape != slabs.sizes[:1]:
-            try:
-                values = np.ascontiguousarray(np.broadcast_to(values, slabs.local_shape))
-            except ValueError:
-                raise InputError(
-                    f"{name} has shape {values.shape}, but this rank's slab has shape {slabs.local_shape}"
-                ) from None
-        if not np.isfinite(values).all():
-            raise InputError(f"{name} is not finite at some points")
-    return values.ravel()

@@ -1,81 +1,109 @@
-"""The value of a RieszMat: scale K + diag(shift), on a mask."""
+"""The value of a RieszMat."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..numerics.grid import Array
-from ..numerics.stiffness import Stiffness
-from ..numerics.toeplitz import add_diagonal
-from ..parallel.product import KroneckerSum
-from ..parallel.slabs import Slabs
+from ..numerics.pointwise import add_diagonal
+from ..parallel.agree import extremes
+from ..parallel.partition import Partition
+from ..transport.assembly import Transport, flat
+from ..transport.process import times
+
+_ALL_INSIDE = np.zeros(0, bool)
 
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """Arrays are flat, hold this rank's slab and never change; so Mats and PCs can share them.
+    """scale diag(left) K diag(right) + diag(shift), where None stands for 1.
 
-    A point outside the mask keeps its diagonal entry and is coupled to no other.
+    Arrays are flat, hold this rank's block and never change; so Mats and PCs can share them. A point
+    outside the domain keeps its diagonal entry and is coupled to no other.
     """
 
-    stiffness: Stiffness
-    slabs: Slabs
-    product: KroneckerSum
+    transport: Transport
     scale: float = 1.0
     shift: Array = field(default_factory=lambda: np.zeros(1))  # one entry if constant
-    outside: NDArray[np.bool_] | None = None
+    left: Array | None = None
+    right: Array | None = None
 
-    @classmethod
-    def of(cls, stiffness: Stiffness, comm: MPI.Comm, outside: NDArray[np.bool_] | None = None) -> Operator:
-        """Collective. K alone, with its FFTs and transposes planned."""
-        slabs = Slabs.even(comm, stiffness.grid.shape)
-        product = KroneckerSum(slabs, [axis.column for axis in stiffness.axes])
-        return cls(stiffness, slabs, product, outside=None if outside is None else outside.ravel())
+    @property
+    def partition(self) -> Partition:
+        return self.transport.partition
+
+    @property
+    def outside(self) -> NDArray[np.bool_] | None:
+        outside = self.transport.domain.outside
+        return None if outside is None else outside.reshape(-1)
+
+    @property
+    def own_diagonal(self) -> Array:
+        """Without the shift."""
+        return times(self.scale * self.transport.diagonal, self.left, self.right)
 
     @property
     def diagonal(self) -> Array:
-        return np.broadcast_to(self.scale * self.stiffness.diagonal + self.shift, self.slabs.sizes[0])
+        return np.broadcast_to(self.own_diagonal + self.shift, self.partition.sizes[0])
 
-    def apply(self, x: Array, y: Array) -> None:
+    @cached_property
+    def _added(self) -> Array:
+        """The part of the diagonal that the terms leave out."""
+        gain, outside = self.transport.gain, self.outside
+        if outside is not None:
+            gain = np.where(outside, self.transport.diagonal, flat(gain, self.partition.local_shape))
+        elif np.ndim(gain):
+            gain = flat(gain, self.partition.local_shape)
+        else:
+            return self.shift
+        return times(self.scale * gain, self.left, self.right) + self.shift
+
+    def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """Collective."""
-        self.product.apply(x if self.outside is None else np.where(self.outside, 0, x), y)
-        if self.outside is not None:
-            np.multiply(x, self.stiffness.diagonal, out=y, where=self.outside)
-        add_diagonal(self.scale, self.shift, x, y)
+        left, right = (self.right, self.left) if transposed else (self.left, self.right)
+        self.transport.apply(times(x, right), y, transposed)
+        if left is not None:
+            y *= left
+        add_diagonal(self.scale, self._added, _ALL_INSIDE if self.outside is None else self.outside, x, y)
 
     @cached_property
     def shift_range(self) -> tuple[float, float]:
-        """Collective on first use. The least and the greatest shift; infinite if any is NaN."""
-        ends = np.array([-self.shift.min(initial=math.inf), self.shift.max(initial=-math.inf)])
-        self.slabs.comm.Allreduce(MPI.IN_PLACE, ends := np.where(np.isnan(ends), math.inf, ends), MPI.MAX)
-        return -float(ends[0]), float(ends[1])
+        """Collective on first use."""
+        return extremes(self.shift, self.partition.comm)
 
-    def shares_stiffness(self, other: Operator | None) -> bool:
-        return other is not None and (self.stiffness, self.slabs) == (other.stiffness, other.slabs)
+    @cached_property
+    def diagonal_range(self) -> tuple[float, float]:
+        """Collective on first use. Roughly: the fit's changes to a few rows are left out."""
+        if (
+            self.left is None
+            and self.right is None
+            and not any(s.varies for s in self.transport.strands)
+            and self.transport.rows is None
+        ):
+            centre = self.scale * sum(strand.mean * strand.kernel.centre for strand in self.transport.strands)
+            return centre + self.shift_range[0], centre + self.shift_range[1]
+        return extremes(self.diagonal, self.partition.comm)
+
+    @property
+    def singular(self) -> bool:
+        """Collective on first use. Whether nothing leaves the domain, and nothing decays."""
+        return self.transport.domain.closed and self.shift_range == (0, 0)
 
     def equals(self, other: Operator | None) -> bool:
         """Collective."""
-        if other is None or not self.shares_stiffness(other):
+        if other is None or other.transport is not self.transport:
             return False
-        same = self.scale == other.scale and self.outside is other.outside
-        same = same and (self.shift is other.shift or bool(np.all(self.shift == other.shift)))
-        return self.slabs.comm.allreduce(same, MPI.LAND)
+        same = self.scale == other.scale and all(
+            _same(getattr(self, name), getattr(other, name)) for name in ("shift", "left", "right")
+        )
+        return self.partition.comm.allreduce(same, MPI.LAND)
 
-    def power_sums(self, power: int) -> Array:
-        """Collective. The sum of |entry|^power over each of this rank's rows."""
 
-        def off_diagonal(rows: range, axis: int) -> Array:
-            entries = np.abs(self.scale * self.stiffness.axes[axis].column(rows)) ** power
-            return entries * (np.arange(rows.start, rows.stop) > 0)
-
-        axes = range(self.stiffness.grid.ndim)
-        inside = np.ones(self.slabs.sizes[0]) if self.outside is None else np.where(self.outside, 0.0, 1.0)
-        sums = np.empty_like(inside)
-        KroneckerSum(self.slabs, [partial(off_diagonal, axis=axis) for axis in axes]).apply(inside, sums)
-        return inside * sums + np.abs(self.diagonal) ** power
+def _same(first: Any, second: Any) -> bool:
+    return first is second or (first is not None and second is not None and bool(np.all(first == second)))

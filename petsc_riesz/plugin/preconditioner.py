@@ -1,43 +1,72 @@
-"""What our preconditioners share: following the Mat, its sign, its mask and its layout."""
+"""What our preconditioners share: following the Mat, with its sign, its scalings, its mask and its layout."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 from petsc4py import PETSc
 
-from ..errors import InputError
-from ..numerics.grid import separable
+from ..config import options
+from ..config.settings import Settings
+from ..numerics.grid import Array
 from ..parallel.events import event
-from . import options
-from .layout import Layout, slab_vector
+from ..parallel.partition import Partition
+from ..transport.surrogate import Move, Surrogate
+from .layout import Layout
 from .matrix import riesz_context
-from .operator import Operator
-from .settings import Settings
+from .reduction import Reduction
 
 # These multiply what the PC returns by the Mat, so its rounding errors never reach their solution.
-_SELF_CORRECTING = ("cg", "fcg", "fgmres", "richardson")
+_SELF_CORRECTING = ("cg", "fcg", "fgmres", "gcr", "fbcgs", "richardson")
 
 
 class Method(Protocol):
-    """An approximate inverse of K + diag(shift) with shift >= 0, planned for one K. All is collective."""
+    """An approximate inverse of a surrogate, planned for its strands. All is collective."""
 
     name: str
-    exact: bool  # whether it is the inverse itself, to rounding
+    exact: bool  # whether it is the inverse of the operator itself, to rounding
 
-    def update(self, operator: Operator) -> None:
+    def __init__(self, surrogate: Surrogate, settings: Settings, prefix: str) -> None:
+        """Raises InputError if it cannot take the surrogate."""
+
+    @staticmethod
+    def partition(surrogate: Surrogate, settings: Settings) -> Partition:
+        """That on which it wants the surrogate and the vectors."""
+
+    def update(self, surrogate: Surrogate) -> None:
         """Take a new shift or mask."""
 
-    def apply(self, b: PETSc.Vec, x: PETSc.Vec, rough: bool) -> None:
-        """On slabs. If `rough`, single precision is good enough."""
+    def apply(self, b: Array, x: Array, magnitude: float | None) -> None:
+        """Given the `magnitude` of b, single precision is good enough."""
 
     def view(self, viewer: PETSc.Viewer) -> None: ...
 
     def destroy(self) -> None: ...
+
+
+class _Inverse:
+    """A method at work on its own partition."""
+
+    def __init__(self, kind: type[Method], surrogate: Surrogate, settings: Settings, prefix: str) -> None:
+        self.strands, partition = surrogate.strands, kind.partition(surrogate, settings)
+        self._move = None if partition == surrogate.partition else Move(surrogate, partition)
+        self.method = kind(self._move(surrogate) if self._move else surrogate, settings, prefix)
+
+    def update(self, surrogate: Surrogate) -> None:
+        self.method.update(self._move(surrogate) if self._move else surrogate)
+
+    def apply(self, b: Array, x: Array, magnitude: float | None, unit: float) -> None:
+        """x is about b over `unit`."""
+        if self._move is None:
+            self.method.apply(b, x, magnitude)
+            return
+        moved = self._move.there.gather(b, magnitude).ravel()
+        self.method.apply(moved, result := np.empty_like(moved), magnitude)
+        x[:] = self._move.back.gather(result, magnitude and magnitude / unit).ravel()
 
 
 class RieszPC(ABC):
@@ -46,42 +75,54 @@ class RieszPC(ABC):
     def __init__(self, settings: Settings | None = None) -> None:
         """Without `settings`, the PC takes them from its options when it is first set up."""
         self.settings = settings
-        self.method: Method | None = None
-        self._operator: Operator | None = None
+        self._reduction: Reduction | None = None
+        self._inverses: dict[bool, _Inverse] = {}  # by whether they are of the transpose
+        self._current: set[bool] = set()  # those that have seen the latest reduction
         self._layout: Layout
-        self._masked: PETSc.Vec | None = None
         self._rough = False
 
     @abstractmethod
-    def choose(self, operator: Operator, settings: Settings) -> type[Method]:
-        """A class that is built from the operator, the settings and the PC's prefix."""
+    def choose(self, surrogate: Surrogate, settings: Settings) -> type[Method]: ...
+
+    @property
+    def method(self) -> Method | None:
+        return self._inverses[False].method if False in self._inverses else None
+
+    @property
+    def exact(self) -> bool:
+        """Whether it is the inverse of the Mat, to rounding."""
+        reduction = self._reduction
+        return bool(
+            reduction and (reduction.diagonal_only or (reduction.faithful and self.method and self.method.exact))
+        )
 
     def setFromOptions(self, pc: PETSc.PC) -> None:
         self.settings = (self.settings or Settings()).with_options(pc.getOptionsPrefix())
         options.print_help(pc, "Multigrid")
 
     def setUp(self, pc: PETSc.PC) -> None:
-        mat = pc.getOperators()[1]
-        context = riesz_context(mat, f"the matrix of {type(self).__name__}")
-        operator, self._layout = context.value(mat), context.layout
-        if operator.equals(self._operator):
+        mat, self._prefix = pc.getOperators()[1], pc.getOptionsPrefix() or ""
+        context, held = riesz_context(mat, f"the matrix of {type(self).__name__}"), self._reduction
+        parts, self._layout = context.for_preconditioner(mat), context.layout
+        if held and held.is_of(*parts):
             return
-        if not operator.shares_stiffness(self._operator):
-            self.destroy(pc)
-        self._operator = None  # if what follows fails, the next set-up starts afresh
+        self._reduction, self._current = None, set()  # if what follows fails, the next set-up starts afresh
         with event("SetUp"):
-            _check_definite(operator)
-            if operator.scale:
-                self._refresh(_normalised(operator), pc.getOptionsPrefix() or "")
-        self._operator = operator
+            reduction = Reduction(*parts, earlier=held)
+            if not reduction.diagonal_only:
+                self._refresh(reduction, transposed=False)
+        self._reduction = reduction
 
-    def _refresh(self, operator: Operator, prefix: str) -> None:
-        self.settings = settings = self.settings or Settings().with_options(prefix)
-        kind = self.choose(operator, settings)
-        if self.method is None or type(self.method) is not kind:
-            self._drop_method()
-            self.method = kind(operator, settings, prefix)  # type: ignore[call-arg]
-        self.method.update(operator)
+    def _refresh(self, reduction: Reduction, transposed: bool) -> None:
+        self.settings = settings = self.settings or Settings().with_options(self._prefix)
+        surrogate = reduction.surrogate(transposed)
+        kind, held = self.choose(surrogate, settings), self._inverses.get(transposed)
+        if not (held and type(held.method) is kind and held.strands is surrogate.strands):
+            if held:
+                self._inverses.pop(transposed).method.destroy()
+            self._inverses[transposed] = _Inverse(kind, surrogate, settings, self._prefix)
+        self._inverses[transposed].update(surrogate)
+        self._current.add(transposed)
 
     def preSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
         self._rough = ksp.getType() in _SELF_CORRECTING
@@ -90,25 +131,30 @@ class RieszPC(ABC):
         self._rough = False
 
     def apply(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
-        self._layout.call(self._apply, b, x)
+        self._layout.call(self._solver(transposed=False), b, x)
 
-    applyTranspose = apply
+    def applyTranspose(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
+        self._layout.call(self._solver(transposed=True), b, x)
 
-    def _apply(self, b: PETSc.Vec, x: PETSc.Vec) -> None:
-        operator = self._operator
-        assert operator is not None
-        if not operator.scale or self.method is None:
-            np.divide(b.array_r, operator.diagonal, out=x.array_w)
-            return
-        if operator.outside is None:
-            self.method.apply(b, x, self._rough)
-        else:
-            self._masked = self._masked or slab_vector(operator.slabs)
-            np.multiply(b.array_r, ~operator.outside, out=self._masked.array_w)
-            self.method.apply(self._masked, x, self._rough)
-        x.scale(1 / operator.scale)
-        if operator.outside is not None:
-            np.divide(b.array_r, operator.diagonal, out=x.array_w, where=operator.outside)
+    def _solver(self, transposed: bool) -> Callable[[PETSc.Vec, PETSc.Vec], None]:
+        reduction = self._reduction
+        assert reduction is not None
+        flipped = transposed and not reduction.symmetric
+
+        def solve(b: PETSc.Vec, x: PETSc.Vec) -> None:
+            given, result = b.array_r, x.array_w
+            if reduction.diagonal_only:
+                np.divide(given, reduction.diagonal, out=result)
+                return
+            if flipped not in self._current:
+                self._refresh(reduction, flipped)
+            reduced, magnitude = reduction.before(given, transposed), None
+            if self._rough:  # a power of two scales exactly, whatever the rounding of the norm on this many ranks
+                magnitude = math.ldexp(0.5, math.frexp(b.norm() * reduction.gain(transposed))[1])
+            self._inverses[flipped].apply(reduced, result, magnitude, reduction.unit)
+            reduction.after(given, result, transposed)
+
+        return solve
 
     def view(self, pc: PETSc.PC, viewer: PETSc.Viewer) -> None:
         if self.method is not None and viewer.getType() == PETSc.Viewer.Type.ASCII:
@@ -116,53 +162,14 @@ class RieszPC(ABC):
             self.method.view(viewer)
 
     def destroy(self, pc: PETSc.PC) -> None:
-        self._drop_method()
-        if self._masked is not None:
-            self._masked.destroy()
-        self._operator = self._masked = None
+        while self._inverses:
+            self._inverses.popitem()[1].method.destroy()
+        self._reduction = None
 
     reset = destroy
-
-    def _drop_method(self) -> None:
-        if self.method is not None:
-            self.method.destroy()
-        self.method = None
 
 
 def own_preconditioner(pc: PETSc.PC) -> RieszPC | None:
     """The context of a PC, if it is ours."""
     context = pc.getPythonContext() if pc.getType() == PETSc.PC.Type.PYTHON else None
     return context if isinstance(context, RieszPC) else None
-
-
-def _normalised(operator: Operator) -> Operator:
-    """The operator over its scale. A negative shift that leaves it definite is small, and is left out."""
-    if operator.scale == 1 and operator.shift_range[0] >= 0:
-        return operator
-    return replace(operator, scale=1.0, shift=np.maximum(operator.shift / operator.scale, 0))
-
-
-def _check_definite(operator: Operator) -> None:
-    """Collective. Refuse an operator that is seen to be indefinite: at a point, or on the longest wave."""
-    (low, high), scale = operator.shift_range, operator.scale
-    if not all(map(math.isfinite, (low, high, scale))):
-        raise InputError("the operator's shift or scale is not finite")
-    if not scale:
-        if low <= 0 <= high:
-            raise InputError("the operator is singular or indefinite: its scale is 0 and its shift reaches 0")
-        return
-    least = min(low / scale, high / scale)
-    if least >= 0:
-        return
-    slabs = operator.slabs
-    sines = [np.sin(np.pi * (np.array(points) + 1) / (n + 1)) for points, n in zip(slabs.box, slabs.shape)]
-    wave = separable(sines)
-    if operator.outside is not None:
-        wave[operator.outside] = 0
-    operator.apply(wave, image := np.empty_like(wave))
-    if least <= -operator.stiffness.diagonal or slabs.comm.allreduce(wave @ image) / scale < 0:
-        raise InputError(
-            f"the operator is indefinite: its shift falls to {least:g} times its scale, and outweighs the "
-            f"diffusion, whose lowest eigenvalue is about {operator.stiffness.lowest:.3g}; "
-            "in time stepping, take a smaller step"
-        )

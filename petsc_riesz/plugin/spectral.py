@@ -1,16 +1,26 @@
-"""TauPC and FastDiagonalizationPC, which replace the shift by its mean and diagonalise the rest."""
+"""Methods that replace the shift and the coefficients by their means, and diagonalise what is left."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from numpy.typing import NDArray
 from petsc4py import PETSc
 
+from ..config.settings import Settings
 from ..errors import InputError
 from ..numerics.bases import SineBasis
+from ..numerics.grid import Array, along
+from ..numerics.isotropic import IsotropicKernel
+from ..numerics.kernels import Kernel
+from ..numerics.toeplitz import Embedding
+from ..parallel.convolution import Convolution
 from ..parallel.diagonalized import DiagonalizedSolve, SplitSineSolve, eigenbases
-from .operator import Operator
-from .preconditioner import RieszPC
-from .settings import Settings
+from ..parallel.partition import Partition
+from ..transport.drift import drift_symbol
+from ..transport.surrogate import Surrogate
+from .preconditioner import Method, RieszPC
 
 LONGEST_AXIS = 4096  # of fast diagonalization, whose set-up grows with the cube of this
 
@@ -20,14 +30,17 @@ class _Spectral:
 
     name: str
     exact = False
-    _solver: DiagonalizedSolve | SplitSineSolve
 
-    def update(self, operator: Operator) -> None:
-        points, total = operator.slabs.sizes
-        self._shift = operator.slabs.comm.allreduce(np.broadcast_to(operator.shift, points).sum()) / total
+    @staticmethod
+    def partition(surrogate: Surrogate, settings: Settings) -> Partition:
+        return surrogate.partition
 
-    def apply(self, b: PETSc.Vec, x: PETSc.Vec, rough: bool) -> None:
-        self._solver.solve(self._shift, b.array_r, x.array_w)
+    def update(self, surrogate: Surrogate) -> None:
+        (low, high), (points, total) = surrogate.shift_range, surrogate.partition.sizes
+        self._constant, self._singular = surrogate.plain and low == high, surrogate.singular
+        self._shift = low
+        if low < high:
+            self._shift = surrogate.partition.comm.allreduce(np.broadcast_to(surrogate.shift, points).sum()) / total
 
     def view(self, viewer: PETSc.Viewer) -> None:
         viewer.printfASCII(f"  mean shift {self._shift:g}\n")
@@ -36,44 +49,119 @@ class _Spectral:
         pass
 
 
-class Tau(_Spectral):
+class _ByAxes(_Spectral):
+    """For a sum of symmetric kernels."""
+
+    _solver: DiagonalizedSolve | SplitSineSolve
+
+    def __init__(self, surrogate: Surrogate, pc: str) -> None:
+        if not all(strand.kernel.symmetric for strand in surrogate.strands):
+            raise InputError(f"{pc} cannot take this operator's skew or drift: use MultigridPC")
+        stiffness = surrogate.stiffness
+        self._kernels = list(map(stiffness.kernel, range(stiffness.grid.ndim)))
+        self._weights = [sum(s.mean for s in surrogate.strands if s.axis == a) for a in range(stiffness.grid.ndim)]
+        self._floor = 1e-12 * surrogate.diagonal
+
+    def _spectrum(self, sums: Array) -> Array:
+        sums += self._shift
+        if self._singular:  # the constants are left out
+            sums[sums < self._floor] = np.inf
+        return sums
+
+    def apply(self, b: Array, x: Array, magnitude: float | None) -> None:
+        self._solver.solve(self._spectrum, b, x)
+
+
+class Tau(_ByAxes):
     name = "sine transforms (tau)"
 
-    def __init__(self, operator: Operator, settings: Settings, prefix: str) -> None:
-        slabs, axes = operator.slabs, operator.stiffness.axes
-        if len(axes) == 1 and slabs.comm.size > 1:
-            self._solver = SplitSineSolve(slabs, axes[0])
+    def __init__(self, surrogate: Surrogate, settings: Settings, prefix: str) -> None:
+        super().__init__(surrogate, "TauPC")
+        partition = surrogate.partition
+        if set(surrogate.stiffness.grid.edges) != {"absorbing"}:
+            raise InputError("TauPC needs absorbing edges: use FastDiagonalizationPC or MultigridPC")
+        if len(self._kernels) == 1 and partition.comm.size > 1:
+            self._solver = SplitSineSolve(partition, self._kernels[0], self._weights[0])
         else:
-            self._solver = DiagonalizedSolve(slabs, [SineBasis(axis) for axis in axes])
+            self._solver = DiagonalizedSolve(partition, list(map(SineBasis, self._kernels)), self._weights)
 
 
-class FastDiagonalization(_Spectral):
+class FastDiagonalization(_ByAxes):
     name = "fast diagonalization"
 
-    def __init__(self, operator: Operator, settings: Settings, prefix: str) -> None:
-        slabs = operator.slabs
-        if max(slabs.shape) > LONGEST_AXIS:
+    def __init__(self, surrogate: Surrogate, settings: Settings, prefix: str) -> None:
+        super().__init__(surrogate, "FastDiagonalizationPC")
+        stiffness, partition = surrogate.stiffness, surrogate.partition
+        if max(partition.shape) > LONGEST_AXIS:
             raise InputError(
-                f"the grid {operator.stiffness.grid} has an axis of more than {LONGEST_AXIS} points, "
+                f"the grid {stiffness.grid} has an axis of more than {LONGEST_AXIS} points, "
                 "too long for FastDiagonalizationPC: use MultigridPC"
             )
-        self._solver = DiagonalizedSolve(slabs, eigenbases(operator.stiffness.axes, slabs.comm))
+        fitted = stiffness.scheme == "fitted"
+        bases = eigenbases(self._kernels, fitted, partition.comm)
+        bases = [basis.transposed() for basis in bases] if surrogate.transposed else bases
+        self._solver = DiagonalizedSolve(partition, bases, self._weights)
+        self._faithful = not stiffness.couples_axes
 
-    def update(self, operator: Operator) -> None:
-        super().update(operator)
-        low, high = operator.shift_range
-        self.exact = low == high and operator.outside is None
+    def update(self, surrogate: Surrogate) -> None:
+        super().update(surrogate)
+        self.exact = self._constant and self._faithful
+
+
+class Fourier(_Spectral):
+    """For periodic and reflecting edges, whose waves are eigenvectors under any constant coefficients."""
+
+    name = "Fourier transforms"
+
+    def __init__(self, surrogate: Surrogate, settings: Settings, prefix: str) -> None:
+        stiffness, grid = surrogate.stiffness, surrogate.stiffness.grid
+        self._product = Convolution(surrogate.partition, list(map(Embedding.of, grid.shape, grid.edges)))
+        self._transposed, lengths = surrogate.transposed, self._product.lengths
+
+        def eigenvalues(frequencies: list[NDArray]) -> NDArray:
+            total: NDArray = np.zeros([len(chosen) for chosen in frequencies[::-1]])
+            if stiffness.couples_axes and stiffness.diffusivity[0]:
+                kernel = IsotropicKernel(grid, stiffness.orders[0], stiffness.tempering[0])
+                total = total + stiffness.diffusivity[0] * kernel.eigenvalues(lengths, frequencies)
+            for axis, (chosen, length, h) in enumerate(zip(frequencies, lengths, grid.spacing)):
+                theta, line = 2 * np.pi * chosen / length, np.zeros(len(chosen))
+                if not stiffness.couples_axes:
+                    line = (stiffness.diffusivity[axis] or 0) * stiffness.kernel(
+                        axis, stiffness.skew[axis] or 0
+                    ).symbol(theta)
+                if speed := stiffness.velocity[axis]:
+                    line = line + drift_symbol(speed / h, theta, stiffness.scheme == "grunwald")
+                total = total + along(line, axis, grid.ndim)
+            return total
+
+        self._eigenvalues = self._product.tabulate(eigenvalues)
+
+    @staticmethod
+    def suits(surrogate: Surrogate) -> bool:
+        grid, speeds = surrogate.stiffness.grid, surrogate.stiffness.velocity
+        walled_drift = any(speed != 0 and edge == "reflecting" for speed, edge in zip(speeds, grid.edges))
+        return grid.closed and surrogate.plain and not walled_drift
+
+    def update(self, surrogate: Surrogate) -> None:
+        super().update(surrogate)
+        self.exact, table = self._constant, self._eigenvalues + self._shift
+        if self._singular:  # the constants are left out
+            table[np.abs(table) <= 1e-14 * surrogate.diagonal] = np.inf
+        self._product.set_eigenvalues(np.reciprocal(table, out=table))
+
+    def apply(self, b: Array, x: Array, magnitude: float | None) -> None:
+        self._product.apply(b, x, transposed=self._transposed)
 
 
 class TauPC(RieszPC):
-    """The sine-transform preconditioner. It suits a shift that varies little."""
+    """The sine-transform preconditioner. It suits a symmetric operator whose coefficients vary little."""
 
-    def choose(self, operator: Operator, settings: Settings) -> type[Tau]:
+    def choose(self, surrogate: Surrogate, settings: Settings) -> type[Method]:
         return Tau
 
 
 class FastDiagonalizationPC(RieszPC):
-    """A direct solver if the shift is constant and there is no mask."""
+    """A direct solver if the shift and the coefficients are constant and there is no mask."""
 
-    def choose(self, operator: Operator, settings: Settings) -> type[FastDiagonalization]:
-        return FastDiagonalization
+    def choose(self, surrogate: Surrogate, settings: Settings) -> type[Method]:
+        return Fourier if Fourier.suits(surrogate) else FastDiagonalization

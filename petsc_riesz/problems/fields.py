@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ class Sampler:
             self._term = term.given(self._known) if all(self._shape) else Term.constant(np.zeros(self._shape))
         self.variables = term.variables
         self.gridded = not (isinstance(field, str) or callable(field)) and np.ndim(term({})) > 0
+        self._field, self._grid = field, grid
 
     @property
     def is_smooth(self) -> bool:
@@ -57,10 +59,15 @@ class Sampler:
         return values if self._outside is None else np.where(self._outside, 0.0, values)
 
     def elsewhere(self, coordinates: Sequence[Array], t: float = 0.0, **unknowns: Array) -> Array:
-        """The values at other points, which a `gridded` field does not have."""
+        """The values at other points. A `gridded` field has those of the nearest one, and 0 beyond the grid."""
         shape = np.broadcast_shapes(*(axis.shape for axis in coordinates))
         if not all(shape):
             return np.zeros(shape)
+        if self.gridded:
+            grid, whole = self._grid, _open(self._field) if isinstance(self._field, Path) else np.asarray(self._field)
+            indices = [np.rint((x - grid.position(a, 0)) / grid.spacing[a]) for a, x in enumerate(coordinates)]
+            nearest = [index.clip(0, n - 1).astype(int) for index, n in zip(indices, grid.shape)]
+            return np.where(reduce(np.logical_and, map(np.equal, indices, nearest)), whole[*nearest], 0.0)
         values = {**self._known, **dict(zip(AXIS_NAMES, coordinates)), "t": np.float64(t), **unknowns}
         return self._evaluated(self._whole, values, shape)
 

@@ -12,6 +12,7 @@ from ..numerics.grid import Array
 from .model import Regressor
 from .spectrum import Spectrum
 
+LAB = {"centre": 0.0, "odd": 1.0, "count": 2}
 SAFETY = 1.9  # Jacobi converges for ω below 2 / λmax, and our bounds of λmax hold to within 1%
 _FAR = 0.7  # a prediction that keeps this share of the prior's uncertainty is far from the data
 
@@ -28,11 +29,18 @@ class Weight:
         cap = SAFETY / spectrum.high
         return cls(min(omega, cap), source, uncertainty, omega > cap)
 
-    def sweeps(self, high: float, count: int) -> Array:
-        """Weights for several sweeps: the Chebyshev points of the interval about 1 / ω up to `high`."""
+    def sweeps(self, spectrum: Spectrum, count: int | None = None) -> Array:
+        """(ω, momentum) for each sweep of Chebyshev's iteration on an ellipse about 1/ω."""
         centre = 1 / self.omega
-        radius = 0 if self.source == "given" else min(max(high - centre, 0), centre)
-        return np.array([1 / (centre + radius * math.cos(math.pi * (k + 0.5) / count)) for k in range(count)])
+        focus = 0.0
+        if self.source != "given":
+            centre += LAB["centre"] * spectrum.odd
+            focus = min(max(spectrum.high - centre, 0), centre) ** 2 - (LAB["odd"] * spectrum.odd) ** 2
+        rows, step = [], 1 / centre
+        for number in range(LAB["count"] if count is None else count):
+            rows.append((step, centre * step - 1))
+            step = 1 / (centre - focus * step / (4 if number else 2))
+        return np.array(rows).reshape(-1, 2)
 
     def __str__(self) -> str:
         spread = "" if self.uncertainty is None else f" +- {self.uncertainty:.4f}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
-from ..plugin import options
+from ..config import options
 from ..problems.files import load_problem
 from ..relaxation import model
 from .judging import judge

@@ -9,7 +9,7 @@ from petsc4py import PETSc
 
 from ..numerics.grid import Grid
 from ..numerics.stiffness import Stiffness
-from ..plugin.matrix import create_operator
+from ..plugin.creation import create_operator
 
 _SIZES = {1: (1100, 4000), 2: (33, 72), 3: (11, 22)}  # small, but with at least two Galerkin levels
 
@@ -29,7 +29,7 @@ class Family:
         grid = Grid([int(self.growth * n) for n in random.integers(*_SIZES[ndim], ndim)])
         orders = random.uniform(*self.orders, ndim)
         scheme = str(random.choice(["centered", "centered4", "grunwald"][: 2 + (orders.min() > 1.05)]))
-        diagonals = [axis.diagonal for axis in Stiffness.on(grid, orders, 1, scheme).axes]
+        diagonals = [Stiffness.on(grid, orders, 1, scheme).kernel(axis).centre for axis in range(ndim)]
         shares = self.anisotropy ** (random.random(ndim) * random.random())
         waves = random.uniform(0, 3, (2, ndim))
         bump, ripple = (sum(k * x for k, x in zip(row, grid.coordinates())) for row in waves)

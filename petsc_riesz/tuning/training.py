@@ -14,7 +14,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from ..evolution.contest import first_system
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..problems.problem import Problem
 from ..relaxation.model import Feature, Regressor
 from .systems import Family

@@ -11,7 +11,7 @@ from petsc4py import PETSc
 from scipy.optimize import minimize_scalar
 
 from ..plugin.configure import apply_settings
-from ..plugin.settings import Settings
+from ..config.settings import Settings
 from ..relaxation.spectrum import Spectrum
 from ..relaxation.weight import SAFETY, Weight
 

@@ -14,7 +14,7 @@ from petsc4py import PETSc
 
 import petsc_riesz as riesz
 from petsc_riesz.numerics.grid import Array
-from petsc_riesz.parallel.slabs import Slabs
+from petsc_riesz.parallel.partition import Partition
 
 RTOL, WORLD = 1e-7, MPI.COMM_WORLD
 
@@ -42,7 +42,7 @@ class Case:
     def solve(self, dm: PETSc.DMDA | None = None, comm: MPI.Comm = WORLD) -> tuple[float, int, Array]:
         """Seconds from the fields to the solution, iterations, and this rank's solution."""
         grid = riesz.Grid(self.shape)
-        box = tuple(range(*ends) for ends in dm.getRanges()) if dm else Slabs.even(comm, self.shape).box
+        box = tuple(range(*ends) for ends in dm.getRanges()) if dm else Partition.slabs(comm, self.shape).box
         fields = self.fields(*grid.coordinates(box))
         shift, b = (PETSc.Vec().createWithArray(field.ravel(), comm=comm) for field in fields)
         x = PETSc.Vec().createWithArray(solution := np.full(b.local_size, 0.0), comm=comm)

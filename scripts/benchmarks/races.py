@@ -13,7 +13,7 @@ import numpy as np
 import pyfftw
 
 import petsc_riesz as riesz
-from petsc_riesz.numerics import bands
+from petsc_riesz.numerics import bands, coarsening
 
 from .cases import OTHERS, RTOL, Case, workload
 
@@ -63,7 +63,7 @@ def _race(cases: Iterable[Case]) -> Rows:
         finished = _finishers(system, b, 40) or _finishers(system, b, _PATIENT)
         best, ours = min(finished, key=finished.get), math.inf
         for turn in range(1, ROUNDS + 1):
-            for forget in (bands.band.cache_clear, bands.end_corrections.cache_clear, pyfftw.forget_wisdom):
+            for forget in (bands.band.cache_clear, coarsening.samples.cache_clear, pyfftw.forget_wisdom):
                 forget()
             seconds, iterations, x = case.solve()
             assert system.residual(x.reshape(b.shape[::-1]).T, b) <= RTOL

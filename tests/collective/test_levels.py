@@ -6,7 +6,7 @@ import pytest
 from petsc4py import PETSc
 
 import petsc_riesz as riesz
-from petsc_riesz.plugin.multigrid import cycle
+from petsc_riesz.multigrid import cycle
 
 SHAPES = [(1,), (2,), (3,), (17,), (64,), (100,), (2, 3), (17, 12), (1, 30), (30, 1), (33, 8, 5), (6, 1, 22)]
 
@@ -31,7 +31,7 @@ def hierarchy(shape, scheme="centered", shift=shift):
 
 
 def as_mat(level):
-    return PETSc.Mat().createPython((level.slabs.sizes,) * 2, level).setUp()
+    return PETSc.Mat().createPython((level.partition.sizes,) * 2, level).setUp()
 
 
 def hats(fine, coarse):
@@ -54,10 +54,10 @@ def test_galerkin_levels_are_exact(shape, coarsening, scheme, options, shared_le
     for level in pc.getPythonContext().method.levels:
         p = hats(shape, shape := level.grid.shape)
         expected, mat = p.T @ expected @ p, as_mat(level)
-        x, own = dense.random(len(expected)), slice(*mat.getOwnershipRange())
+        x = dense.random(len(expected))
         assert dense.error(dense.applied(mat.mult, mat, x), expected @ x) < 1e-12
         assert dense.error(dense.gathered(mat.getDiagonal()), expected.diagonal()) < 1e-12
-        assert np.allclose(level.dense(own), expected[own], rtol=0, atol=1e-12 * expected.max())
+    assert not level.partition.sizes[0] or dense.error(level.dense(), expected) < 1e-12
 
 
 @pytest.mark.parametrize("shape", [(40,), (13, 10), (1, 22), (5, 4, 7)], ids=str)

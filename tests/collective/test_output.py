@@ -307,11 +307,12 @@ def test_damage_is_refused(name, folder):
 
 def test_format_1_still_opens_and_a_later_one_is_refused(folder):
     stored = (Path(__file__).parent.parent / "data" / "format-1.chk").read_bytes()
-    problem, path = replace(PROBLEM, method="bdf", reaction="-u^3", inside="x + y < 1.5"), folder / "run.chk"
+    problem, path = replace(PROBLEM, steps=None, method=None, reaction="-u^3", inside="x + y < 1.5"), folder / "run.chk"
     on_one_rank(lambda: path.write_bytes(stored))
     result = riesz.solve(problem, observers=[output := riesz.Output(checkpoint=path)])
+    earlier = {"steps": 10, "method": "bdf", "scheme": "centered"}
     assert output.resumed_at == pytest.approx(0.5)
-    assert dense.error(result.array(), riesz.solve(problem).array()) < 1e-6
+    assert dense.error(result.array(), riesz.solve(replace(problem, **earlier)).array()) < 1e-6
     on_one_rank(lambda: path.write_bytes(stored.replace(b"checkpoint 1", b"checkpoint 99")))
     with pytest.raises(riesz.InputError, match="format 99.*upgrade"):
         riesz.solve(problem, observers=[output])

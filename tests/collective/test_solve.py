@@ -33,6 +33,7 @@ def test_backward_euler_matches_dense(shape, masked):
         end=0.7,
         steps=7,
         method="beuler",
+        scheme="centered",
     )
     result = riesz.solve(problem, grid)
 
@@ -56,7 +57,11 @@ def test_a_reaction_in_time_is_the_same_on_one_rank(method):
 def test_steady_reaction_on_a_disc_solves_the_dense_equation():
     grid = riesz.Grid((21, 18), [(-1, 1), (-1, 1)])
     problem = riesz.Problem(
-        orders=(1.2, 1.8), inside="x^2 + y^2 < 1", source="20*sqrt(1 - x^2 - y^2)", reaction="u - u^3"
+        orders=(1.2, 1.8),
+        inside="x^2 + y^2 < 1",
+        source="20*sqrt(1 - x^2 - y^2)",
+        reaction="u - u^3",
+        scheme="centered",
     )
     u, square = flat(riesz.solve(problem, grid)), dense.sample(grid, lambda x, y: x**2 + y**2)
     inside = square < 1
@@ -79,7 +84,7 @@ def test_constant_things_are_computed_once(method):
 
     problem = riesz.Problem(orders=1.5, capacity=capacity, source="t", end=0.3, steps=7, method=method)
     riesz.solve(problem, 9, observers=[Watcher()])
-    assert len(calls) == 4  # once for the steps, and three times to see that the grid resolves it
+    assert len(calls) == 3  # once for the steps, and twice to see that the grid resolves it
     assert len(set(operators[2:])) == 1
 
 

@@ -46,7 +46,8 @@ def draw(seed):
 @pytest.mark.seeds(40)
 def test_random_problem(seed, options):
     grid, operator, b = draw(seed)
-    matrix = dense.matrix(grid, **operator)
+    inside, shift = 1 if operator["inside"] is None else operator["inside"], operator["shift"]
+    matrix = dense.matrix(grid, **operator | {"shift": np.maximum(shift, (1 - inside) * (inside * shift).max())})
     expected = cho_solve(cho_factor(matrix), b)
     template = riesz.create_operator(grid, 1.5)
     for name in ("shift", "inside"):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from petsc4py import PETSc
 
-from ...numerics.grid import Array
-from ...parallel.events import event
+from ..numerics.grid import Array
+from ..parallel.events import event
 from .banded import BandedLevel
 from .level import Level
 
@@ -41,24 +41,24 @@ class WeightedJacobi:
 class FusedJacobi:
     """The context of a KSP: its `max_it` sweeps, in one pass over memory."""
 
-    def __init__(self, level: BandedLevel) -> None:
-        self._level = level
+    def __init__(self, level: BandedLevel, counted: bool) -> None:
+        """Unless the user has `counted` the sweeps, the level chooses how many."""
+        self._level, self._counted = level, counted
 
     def install(self, ksp: PETSc.KSP) -> None:
         ksp.setType("python")
         ksp.setPythonContext(self)
         ksp.setNormType(PETSc.KSP.NormType.PRECONDITIONED)  # never computed, but a Python KSP refuses "none"
 
-    def _omegas(self, sweeps: int) -> Array:
-        return self._level.weight.sweeps(self._level.spectrum.high, sweeps)
+    def _sweeps(self, ksp: PETSc.KSP) -> Array:
+        return self._level.weight.sweeps(self._level.spectrum, ksp.max_it if self._counted else None)
 
     def solve(self, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
-        sweeps = ksp.max_it
-        if sweeps:
-            self._level.smooth(self._omegas(sweeps), b, x, from_zero=not ksp.getInitialGuessNonzero())
-        ksp.setIterationNumber(sweeps)
+        if len(sweeps := self._sweeps(ksp)):
+            self._level.smooth(sweeps, b.array_r, x.array, from_zero=not ksp.getInitialGuessNonzero())
+        ksp.setIterationNumber(len(sweeps))
         ksp.setConvergedReason(PETSc.KSP.ConvergedReason.CONVERGED_ITS)
 
     def view(self, ksp: PETSc.KSP, viewer: PETSc.Viewer) -> None:
-        omegas = ", ".join(f"{omega:.4f}" for omega in self._omegas(ksp.max_it))
+        omegas = ", ".join(f"{omega:.4f}" for omega, _ in self._sweeps(ksp))
         viewer.printfASCII(f"  Jacobi sweeps with the weights {omegas}\n")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any
@@ -24,6 +24,7 @@ class Settings:
         coarsening: "semi" halves the strong axes, and "full" halves all.
         omega: The Jacobi weight: "gpr", "symbol" or a number.
         omega_model: The file of a Gaussian process, in place of the shipped one.
+        ranks: How many ranks lie along each axis; by default what sends the least.
         rtol: The relative residual of a linear solve, unless the KSP has its own.
         max_norm: Whether residuals are measured in the maximum norm, and not in the 2-norm.
         zero_guess: Whether each linear step is solved from zero.
@@ -38,6 +39,7 @@ class Settings:
     coarsening: str | None = None
     omega: str | float | None = None
     omega_model: str | os.PathLike[str] | None = None
+    ranks: Sequence[int] | None = None
     rtol: float = 1e-8
     max_norm: bool = False
     zero_guess: bool = False
@@ -89,6 +91,7 @@ class Settings:
             settings = self.updated(**{name: value for name, value in preset.items() if value is not None})
         return settings.updated(
             **{o.name: given[o.name] for o in options.TABLE["Multigrid"] if o.name in given.keys() - {"paper"}},
+            **({"ranks": given["ranks"]} if "ranks" in given else {}),
             petsc=petsc,
             changes=options.problem_keys(given),
         )

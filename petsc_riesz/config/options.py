@@ -56,6 +56,7 @@ COUNT = Kind("N", "a whole number, at least 1", lambda text: _require(int(text),
 POSITIVE = Kind("X", "a positive number", _positive)
 INTEGERS = Kind("N,...", "whole numbers joined by commas", lambda text: tuple(map(int, text.split(","))))
 REALS = Kind("X,...", "numbers joined by commas", lambda text: tuple(map(float, text.split(","))))
+WORDS = Kind("WORD,...", "words joined by commas", lambda text: tuple(text.split(",")))
 FILE = Kind("FILE", "a file name", lambda text: _require(text, bool(text)))
 FILES = Kind("FILE,...", "file names joined by commas", lambda text: tuple(map(FILE.parse, text.split(","))))
 OMEGA = Kind(
@@ -82,7 +83,12 @@ TABLE: dict[str, tuple[Option, ...]] = {
         Option("orders", REALS, "Order of the derivative per axis; one value serves every axis"),
         Option("diffusivity", REALS, "K per axis (default 1)"),
         Option("bounds", REALS, "Low and high end of each axis in turn (default: the unit box)"),
-        Option("scheme", choice(*SCHEMES), "Difference scheme (default centered)"),
+        Option("scheme", choice(*SCHEMES), "Difference scheme (default: fitted, and for a Mat centered)"),
+        Option("edges", WORDS, "Per axis: absorbing (the default), periodic or reflecting"),
+        Option("skew", REALS, "Per axis, from -1 to 1 (default 0)"),
+        Option("tempering", REALS, "Per axis, the rate at which long jumps become rarer (default 0)"),
+        Option("velocity", REALS, "Per axis (default 0)"),
+        Option("isotropic", FLAG, "The fractional Laplacian, in place of the sum over the axes"),
     ),
     "Problem": (
         Option("steps", COUNT, "Equal intervals of time that the run lands on and records"),
@@ -100,6 +106,7 @@ TABLE: dict[str, tuple[Option, ...]] = {
             "equal steps from a zero guess, residual below 1e-7 in the maximum norm",
         ),
     ),
+    "Ranks": (Option("ranks", INTEGERS, "How many ranks lie along each axis (default: what sends the least)"),),
     "Command": (
         Option("output", FILES, "Fields: the time series (.h5, .pvd) or the last state (.npy, .vti)"),
         Option("plot", FILES, "Pictures: the last state (.png, .pdf, .svg) or an animation (.gif)"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import reduce
 
 import numpy as np
@@ -11,19 +12,18 @@ from mpi4py import MPI
 from petsc4py import PETSc
 from scipy import sparse
 
-from ...numerics.coarsening import LevelGrid
-from ...numerics.galerkin import GalerkinAxis, interpolation
-from ...numerics.grid import Array, separable
-from ...parallel.product import axis_product
-from ...parallel.slabs import Slabs
-from ...relaxation.spectrum import Spectrum
-from ...relaxation.weight import SAFETY
-from ..layout import slab_vector
-from ..operator import Operator
+from ..numerics.coarsening import LevelGrid, LevelKernel
+from ..numerics.galerkin import GalerkinAxis, interpolation
+from ..numerics.grid import Array, separable
+from ..parallel.product import toeplitz_product
+from ..parallel.partition import Partition
+from ..relaxation.spectrum import Spectrum
+from ..relaxation.weight import SAFETY
+from ..transport.surrogate import Surrogate
 from .level import Level, penalised_shift
 
 
-def _kronecker(factors: Sequence[sparse.csr_array], rows: Slabs, columns: Slabs) -> PETSc.Mat:
+def _kronecker(factors: Sequence[sparse.csr_array], rows: Partition, columns: Partition) -> PETSc.Mat:
     """Collective. From this rank's rows of each factor, x first."""
     local = reduce(lambda a, b: sparse.kron(a, b, format="csr"), factors[::-1])
     csr = local.indptr.astype(PETSc.IntType), local.indices.astype(PETSc.IntType), local.data
@@ -33,19 +33,19 @@ def _kronecker(factors: Sequence[sparse.csr_array], rows: Slabs, columns: Slabs)
 class _Term:
     """The stiffness along one axis, times the mass matrices along the others."""
 
-    def __init__(self, axes: Sequence[GalerkinAxis], number: int, slabs: Slabs) -> None:
-        axis, self._slabs, points = axes[number], slabs, slabs.box[number]
-        self._product = axis_product(slabs, number, axis.column)
-        sizes = slabs.local_shape[::-1]
+    def __init__(self, axes: Sequence[GalerkinAxis], number: int, partition: Partition) -> None:
+        axis, self._slabs, points = axes[number], partition, partition.box[number]
+        self._product = toeplitz_product(partition, number, axis.column)
+        sizes = partition.local_shape[::-1]
         self._shape = math.prod(sizes[number + 1 :]), sizes[number], math.prod(sizes[:number])
         self._border = axis.border(points) if axis.halvings else None
         self._owns_last, self._shared = axis.n - 1 in points, number == len(axes) - 1
         factors = [
             interpolation(axis.n, rows, False) if i == number else other.mass[rows.start : rows.stop]
-            for i, (other, rows) in enumerate(zip(axes, slabs.box))
+            for i, (other, rows) in enumerate(zip(axes, partition.box))
         ]
-        self.masses = _kronecker(factors, slabs, slabs)
-        diagonals = [factor.diagonal(rows.start) for factor, rows in zip(factors, slabs.box)]
+        self.masses = _kronecker(factors, partition, partition)
+        diagonals = [factor.diagonal(rows.start) for factor, rows in zip(factors, partition.box)]
         self.diagonal = separable([*diagonals[:number], axis.diagonal(points), *diagonals[number + 1 :]])
 
     def add(self, x: PETSc.Vec, work: PETSc.Vec, y: PETSc.Vec) -> None:
@@ -68,29 +68,43 @@ class _Term:
 class GalerkinLevel(Level):
     """Σ Kronecker products of one stiffness and the other axes' masses + a sparse matrix from the shift."""
 
-    def __init__(self, grid: LevelGrid, slabs: Slabs, finer: GalerkinLevel | None) -> None:
-        super().__init__(grid, slabs)
-        self._finer = finer
-        self._axes = [GalerkinAxis(axis.fine, axis.halvings) for axis in grid.axes]
-        self._terms = [_Term(self._axes, number, slabs) for number in range(len(grid.axes))]
-        self._work = slab_vector(slabs)
+    symmetric = True
+
+    def __init__(
+        self, surrogate: Surrogate, grid: LevelGrid, partition: Partition, finer: GalerkinLevel | None
+    ) -> None:
+        super().__init__(grid, partition)
+        self._finer, stiffness = finer, surrogate.stiffness
+        self._axes = [
+            GalerkinAxis(
+                stiffness.kernel(axis),
+                sum(strand.mean for strand in surrogate.strands if strand.axis == axis),
+                fine.bit_length() - n.bit_length(),
+            )
+            for axis, (fine, n) in enumerate(zip(stiffness.grid.shape, grid.shape))
+        ]
+        self._terms = [_Term(self._axes, number, partition) for number in range(len(grid.shape))]
+        self._work = PETSc.Vec().createMPI(partition.sizes, comm=partition.comm)
         self._shift: PETSc.Mat = None  # on a coarse level, until the first update
         if finer is None:
-            identities = [interpolation(n, rows, False) for n, rows in zip(grid.shape, slabs.box)]
-            self._shift = _kronecker(identities, slabs, slabs)
+            identities = [interpolation(n, rows, False) for n, rows in zip(grid.shape, partition.box)]
+            self._shift = _kronecker(identities, partition, partition)
         else:
-            hats = list(map(interpolation, finer.grid.shape, finer.slabs.box, finer.grid.halve))
-            self.interpolation = _kronecker(hats, finer.slabs, slabs)
+            hats = list(map(interpolation, finer.grid.shape, finer.partition.box, finer.grid.halve))
+            self._hats = _kronecker(hats, finer.partition, partition)
 
-    def update(self, operator: Operator) -> None:
+    def interpolation(self) -> PETSc.Mat:
+        return copy(self._hats)  # another reference
+
+    def update(self, surrogate: Surrogate) -> None:
         if self._finer is None:
-            self._work.array_w[:] = penalised_shift(operator)
+            self._work.array_w[:] = penalised_shift(surrogate)
             self._shift.setDiagonal(self._work)
             # As in the paper, the finest level chooses one ω for all.
-            diagonals = [axis.diagonal for axis in operator.stiffness.axes]
-            self.spectrum = Spectrum.of(self.grid, diagonals, operator.shift_range[0])
+            parts = [(s.axis, LevelKernel(s.kernel, s.kernel.n), s.mean, s.kernel.centre) for s in surrogate.strands]
+            self.spectrum = Spectrum.of(self.grid, parts, surrogate.shift_range[0])
         else:
-            self._shift = self._finer._shift.ptap(self.interpolation, result=self._shift)
+            self._shift = self._finer._shift.ptap(self._hats, result=self._shift)
             self.spectrum = self._finer.spectrum
 
     def mult(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
@@ -122,16 +136,15 @@ class GalerkinLevel(Level):
         )
         return float(np.max(symbol) / diagonal)
 
-    def dense(self, own: slice) -> Array:
+    def dense(self) -> Array:
         starts, columns, values = self._shift.getValuesCSR()
-        matrix = sparse.csr_array((values, columns, starts), shape=self.slabs.sizes).toarray()
+        matrix = sparse.csr_array((values, columns, starts), shape=self.partition.sizes).toarray()
         for number, axis in enumerate(self._axes):
             factors = [axis.dense() if i == number else a.mass.toarray() for i, a in enumerate(self._axes)]
-            matrix += reduce(np.kron, factors[::-1])[own]
+            matrix += reduce(np.kron, factors[::-1])
         return matrix
 
     def release(self) -> None:
-        super().release()
-        for owned in (self._shift, self._work, *(term.masses for term in self._terms)):
+        for owned in (self._shift, self._work, getattr(self, "_hats", None), *(term.masses for term in self._terms)):
             if owned is not None:
                 owned.destroy()

@@ -1,0 +1,226 @@
+"""Banded levels: short stencils and a diagonal shift, which need halos and no FFT."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+from petsc4py import PETSc
+
+from ..numerics import stencil
+from ..numerics.bands import REACH, band
+from ..numerics.coarsening import LevelGrid, LevelKernel, samples
+from ..numerics.edge_fit import End
+from ..numerics.grid import Array, Box, along, cells
+from ..numerics.schemes import exponents
+from ..parallel.agree import extremes
+from ..parallel.events import event
+from ..parallel.partition import Partition
+from ..parallel.window import Window, widened
+from ..relaxation.spectrum import Spectrum
+from ..transport.domain import stretch
+from ..transport.surrogate import Strand, Surrogate
+from .level import Level, penalised_shift, shell
+from .stencils import AxisStencil, packed
+from .transfer import Transfer
+
+_SINGLE_CONDITION = 1e7  # beyond this, rounding x to single precision would undo the smoothing
+_NO_SWEEPS, _NOTHING = np.empty((0, 2)), np.empty(0)
+LAB = {"soft": 0.4, "steep": 0.4, "stiff": 0.0, "fit": 1.0}
+
+
+class BandedLevel(Level):
+    """The strands as stencils plus diag(shift), times the volume of a cell: Pᵀ A P with lumped masses."""
+
+    def __init__(self, surrogate: Surrogate, grid: LevelGrid, partition: Partition, finer: BandedLevel | None) -> None:
+        super().__init__(grid, partition)
+        self._finer, self._edges, self._transposed = finer, surrogate.stiffness.grid.edges, surrogate.transposed
+        self.symmetric = surrogate.symmetric
+        self._fitted = surrogate.stiffness.scheme == "fitted"
+        fine = surrogate.stiffness.grid.shape
+        self._volume = math.prod(cells(n, edge) / cells(m, edge) for n, m, edge in zip(fine, grid.shape, self._edges))
+        self.strands: list[Strand] = list(surrogate.strands)
+        if finer is not None:
+            self.transfer = Transfer(
+                finer.partition, partition, self._edges, [finer._exponents(a) for a in range(len(fine))]
+            )
+            self.strands = [
+                replace(s, weight=self.transfer.averaged(s.weight)) if s.varies else s for s in finer.strands
+            ]
+        self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self.strands]
+        self._mean = self._volume * sum(s.mean * band(k)[REACH] for s, k in zip(self.strands, self._kernels))
+        self._lowest = self._volume * surrogate.lowest
+        self._windows: dict[int, Window] = {}
+        self._bands: dict[tuple[int, type], list[NDArray]] = {}
+        self._blocks: dict[tuple[int, type], tuple[stencil.Block, NDArray]] = {}
+        self._centre: Array = np.array([self._mean])
+        if any(strand.varies for strand in self.strands):
+            total = sum(s.weight * (self._volume * band(k)[REACH]) for s, k in zip(self.strands, self._kernels))
+            self._centre = np.ravel(total)
+
+    def _exponents(self, axis: int) -> tuple[float, float]:
+        own = [
+            (s.mean * samples(k).half, s.kernel)
+            for s, k in zip(self.strands, self._kernels)
+            if s.axis == axis and s.form != "drift"
+        ]
+        if not own:
+            return 1.0, 1.0
+        kernel = max(own, key=lambda pair: pair[0])[1]
+        a, b = exponents(kernel.order, 0.0)
+        return 1 - LAB["steep"] * (1 - a), 1 - LAB["steep"] * (1 - b)
+
+    def interpolation(self) -> PETSc.Mat:
+        assert self._finer
+        return shell(self.transfer, self._finer.partition, self.partition)
+
+    def update(self, surrogate: Surrogate) -> None:
+        if self._finer is None:
+            shift = penalised_shift(surrogate)
+        else:
+            self.transfer.set_damping(self._finer._damping)
+            self.transfer.restrict(self._finer.take_shift(), shift := np.empty(self.partition.sizes[0]))
+            np.maximum(shift, 0, out=shift)
+        self._unrestricted: Array | None = shift
+        least = extremes(shift, self.partition.comm)[0]
+        self.spectrum = Spectrum.of(self.grid, self._parts(), least / self._volume)
+        self._unit = self._mean + least or 1.0
+        self._condition = self._unit / (least + self._lowest or self._unit / max(self.grid.shape) ** 2)
+        self._shift, self._damping = np.empty((2, len(shift)), np.float32)
+        stencil.coefficients(shift, self._centre, self._unit, self._shift, self._damping)
+        self._move_edges()
+        self._blocks.clear()
+
+    def _parts(self):
+        return [(s.axis, k, s.mean, band(k)[REACH]) for s, k in zip(self.strands, self._kernels)]
+
+    def take_shift(self) -> Array:
+        """For the next level to restrict. It is as large as a vector, and so is not kept."""
+        shift, self._unrestricted = self._unrestricted, None
+        assert shift is not None
+        return shift
+
+    def _move_edges(self) -> None:
+        """A coarse grid's solution vanishes too far inside an absorbing edge. A softer last point moves it out."""
+        shift = self._shift.reshape(self.partition.local_shape)
+        for strand, kernel in zip(self.strands, self._kernels):
+            points = self.partition.box[strand.axis]
+            if kernel.fine.edge != "absorbing" or strand.form == "drift" or not shift.size:
+                continue
+            behind = 1 - 1 / kernel.ratio + LAB["fit"] * self._fitted / kernel.ratio
+            gain = (
+                LAB["soft"] * (2 - kernel.fine.order) * behind * (band(kernel)[REACH + 1] + band(kernel)[REACH - 1]) / 2
+            )
+            for point in {0, kernel.n - 1} & {*points[:1], *points[-1:]}:
+                face = stretch(strand.axis, point - points.start, 1)
+                weight = strand.weight[face] if strand.varies else strand.weight
+                shift[face] += self._volume * gain * weight / self._unit
+
+    def mult(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        with event("Band"):
+            self._relax(_NO_SWEEPS, x.array_r, np.zeros(x.local_size), _NOTHING, y.array_w)
+        y.scale(-1)
+
+    def smooth(self, sweeps: Array, b: Array, x: Array, from_zero: bool, residual: Array | None = None) -> None:
+        """Collective. The sweeps, and if asked for the residual after them, with one exchange of halos."""
+        with event("Smooth"):
+            # The kernel writes behind where it reads, but a periodic axis comes around to its start again.
+            given = None if from_zero else x.copy() if "periodic" in self._edges[1:] else x
+            self._relax(sweeps, given, b, x, residual)
+
+    def _relax(self, sweeps: Array, x: Array | None, b: Array, out: Array, residual: Array | None) -> None:
+        products = len(sweeps) - (x is None) + (residual is not None)
+        magnitude = self.magnitude if self._condition < _SINGLE_CONDITION else None
+        key = products, np.float32 if magnitude else np.float64
+        block, ring = self._blocks.get(key) or self._block(*key)
+        window = self._windows[products]
+        halos = window.begin(b, magnitude), None if x is None else window.begin(x, magnitude and magnitude / self._unit)
+        rhs = b, halos[0]()
+        start = rhs if halos[1] is None else (x, halos[1]())
+        if len(b):
+            stencil.relax(
+                block,
+                start,
+                rhs,
+                sweeps,
+                x is None,
+                magnitude or 1.0,
+                out,
+                _NOTHING if residual is None else residual,
+                ring,
+            )
+            PETSc.Log.logFlops(len(b) * products * (4 * REACH * len(self.grid.shape) + 9))
+
+    def _block(self, products: int, real: type) -> tuple[stencil.Block, NDArray]:
+        """Collective. What the kernel needs for this many products in a row."""
+        partition, ndim = self.partition, len(self.grid.shape)
+        whole_rows = partition.ranks[0] == 1
+        depths = [0 if axis == 0 and whole_rows else REACH * products for axis in range(ndim)]
+        wraps = [edge == "periodic" for edge in self._edges]
+
+        def wanted(box: Box) -> list[NDArray]:
+            return list(map(widened, box, depths, self.grid.shape, wraps))
+
+        if products not in self._windows:
+            self._windows[products] = Window(partition, wanted, partition)
+        window = self._windows[products]
+        if (products, real) not in self._bands:
+            scale = self._volume / (self._mean or 1.0)
+            axes = [
+                AxisStencil(
+                    [s for s in self.strands if s.axis == a], a, partition, wanted, scale, real, self._transposed
+                ).entries
+                for a in range(ndim)
+            ]
+            axes[0][REACH] = sum(entries[REACH] for entries in axes)
+            self._bands[products, real] = [packed(entries) for entries in axes]
+        along_x, *others = self._bands[products, real]
+        first = [depth if wrap else min(depth, own.start) for depth, wrap, own in zip(depths, wraps, partition.box)]
+        own = tuple(
+            value
+            for row, filler in ((first, 0), (list(map(len, partition.box)), 1))
+            for value in (row[-1] if ndim > 1 else filler, row[1] if ndim > 2 else filler, row[0])
+        )
+        rescale = (self._mean or 1.0) / self._unit
+        shift = self._shift / np.float32(rescale)
+        block = stencil.Block(
+            window.rows,
+            window.shape[-1],
+            whole_rows and wraps[0],
+            own,
+            others[-1] if others else along_x,
+            others[0] if others else along_x,
+            along_x,
+            (shift, window.fetch(shift)),
+            self._mean or 1.0,
+        )
+        self._blocks[products, real] = block, np.empty(stencil.ring_size(block, products + 1), real)
+        return self._blocks[products, real]
+
+    def diagonal(self) -> Array:
+        block = (self._blocks.get((0, np.float64)) or self._block(0, np.float64))[0]
+        centre = np.broadcast_to(block.along[:, :, REACH], (*block.rows.shape, block.points)).ravel()
+        return block.unit * (centre + block.shift[0])
+
+    def jacobi(self) -> Array:
+        return self.weight.omega / self.diagonal()
+
+    def dense(self) -> Array:
+        """With whole columns, since no coarser level takes over the long waves."""
+        matrix = np.diag(self._unit * self._shift.astype(float))
+        for strand, kernel in zip(self.strands, self._kernels):
+            factors: list = [np.eye(n) for n in self.grid.shape]
+            factors[strand.axis] = line = self._volume * kernel.dense()
+            if strand.form == "drift" and kernel.fine.edge == "reflecting":
+                line[...] = self._volume * LevelKernel(replace(kernel.fine, edge="absorbing"), kernel.n).dense()
+                line -= np.diag(line.sum(axis=0))
+            whole, weight = reduce(np.kron, factors[::-1]), np.ravel(strand.weight)
+            if strand.form == "conservative" and strand.varies:
+                between = np.sqrt(np.outer(weight, weight)) * whole
+                matrix += between + np.diag(weight * whole.sum(axis=0) - between.sum(axis=0))
+            else:
+                matrix += whole * (weight if strand.form == "drift" else weight[:, None])
+        return matrix.T if self._transposed else matrix

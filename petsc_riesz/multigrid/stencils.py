@@ -1,0 +1,109 @@
+"""From a level's strands to the coefficients of its stencil at each point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..numerics.bands import REACH, WIDTH, band
+from ..numerics.coarsening import LevelKernel
+from ..numerics.grid import along
+from ..parallel.partition import Partition
+from ..parallel.window import Window
+from ..transport.domain import stretch
+from ..transport.surrogate import Strand
+
+LAGS = range(-REACH, REACH + 1)
+
+
+def neighbours(indices: NDArray, n: int, edge: str) -> NDArray:
+    """The points that stand for indices beyond the axis: by wrapping, by mirroring, or the last."""
+    if edge == "reflecting":
+        return np.minimum(indices % (2 * n), 2 * n - 1 - indices % (2 * n))
+    return indices % n if edge == "periodic" else indices.clip(0, n - 1)
+
+
+class AxisStencil:
+    """`entries[k]` multiplies u at k - REACH points further on. Each broadcasts against the block."""
+
+    def __init__(
+        self,
+        strands: Sequence[Strand],
+        axis: int,
+        level: Partition,
+        block,
+        scale: float,
+        real: DTypeLike,
+        transposed: bool,
+    ) -> None:
+        """Collective. `block` gives the indices on each axis, for a rank's own box."""
+        self._axis, self._n, self._ndim = axis, level.shape[axis], len(level.shape)
+        self._indices = block(level.box)[axis] if all(level.box) else np.arange(0)
+        self.entries: list = [np.zeros((1,) * self._ndim, real)] * WIDTH
+        for strand in strands:
+            edge, row = strand.kernel.edge, (scale * band(LevelKernel(strand.kernel, self._n))).astype(real)
+            if strand.varies:
+
+                def wider(box, edge=edge):
+                    indices = list(block(box))
+                    span = (
+                        indices[axis][0] + np.arange(-REACH, len(indices[axis]) + REACH)
+                        if len(indices[axis])
+                        else indices[axis]
+                    )
+                    indices[axis] = neighbours(span, self._n, edge)
+                    return indices
+
+                wide = Window(level, wider, level).gather((strand.weight / strand.mean).astype(real))
+                wide = np.sqrt(wide) if strand.form == "conservative" else wide
+                weights = [wide[stretch(axis, k, len(self._indices))] for k in range(WIDTH)]
+            else:
+                weights = [1] * WIDTH
+            own = self._weighted(strand, row * real(strand.mean), weights, transposed)
+            self.entries = [total + part for total, part in zip(self.entries, own)]
+
+    def _weighted(self, strand: Strand, row: NDArray, weights: list, transposed: bool) -> list:
+        here, walled = weights[REACH], strand.kernel.edge == "reflecting"
+        facing = row[::-1] if transposed else row
+        if strand.form == "conservative":
+            entries = [c * here * there for c, there in zip(facing, weights)]
+            lost = sum(c * there for lag, c, there in zip(LAGS, row[::-1], weights) if lag)
+            entries[REACH] = here * (here * row.sum() - lost)
+        elif (strand.form == "drift") != transposed:
+            entries = [c * there for c, there in zip(facing, weights)]
+        else:
+            entries = [c * here for c in facing]
+        if walled and strand.form == "drift":  # nothing passes the wall
+            inside = [
+                along((0 <= self._indices + lag) & (self._indices + lag < self._n), self._axis, self._ndim)
+                for lag in LAGS
+            ]
+            entries = [entry * within for entry, within in zip(entries, inside)]
+            entries[REACH] = -here * sum(c * within for lag, c, within in zip(LAGS, row[::-1], inside) if lag)
+        elif walled:
+            entries = self._folded(entries)
+        return entries
+
+    def _folded(self, entries: list) -> list:
+        """What would come from beyond a reflecting edge comes from the mirror image."""
+        shape = np.broadcast_shapes(along(self._indices, self._axis, self._ndim).shape, *map(np.shape, entries))
+        folded = [np.array(np.broadcast_to(entry, shape)) for entry in entries]
+        for place in np.flatnonzero((self._indices < REACH) | (self._indices >= self._n - REACH)):
+            point, at = int(self._indices[place]), stretch(self._axis, place, 1)
+            for lag, mirrored in zip(LAGS, neighbours(point + np.array(LAGS), self._n, "reflecting") - point):
+                if mirrored != lag:
+                    folded[REACH + mirrored][at] += folded[REACH + lag][at]
+                    folded[REACH + lag][at] = 0
+        return folded
+
+
+def packed(entries: Sequence[NDArray]) -> NDArray:
+    """As the kernel takes them: [plane, row, lag, point]."""
+    shape = np.broadcast_shapes(*map(np.shape, entries))
+    planes, rows = shape[0] if len(shape) > 1 else 1, shape[1] if len(shape) > 2 else 1
+    bands = np.empty((planes, rows, WIDTH, shape[-1]), entries[0].dtype)
+    for lag, entry in enumerate(entries):
+        bands[:, :, lag] = np.broadcast_to(entry, shape).reshape(planes, rows, shape[-1])
+    return bands

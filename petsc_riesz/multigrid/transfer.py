@@ -1,0 +1,117 @@
+"""The interpolation between two banded levels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from petsc4py import PETSc
+
+from ..numerics import transfers
+from ..numerics.coarsening import interpolation_weights
+from ..numerics.grid import Array, Box
+from ..parallel.events import event
+from ..parallel.partition import Partition
+from ..parallel.window import Window
+
+
+class Transfer:
+    """diag(damping) P, where P interpolates. It is also the context of that Mat. All methods are collective."""
+
+    def __init__(
+        self, fine: Partition, coarse: Partition, edges: Sequence[str], exponents: Sequence[tuple[float, float]]
+    ) -> None:
+        self._fine, self._coarse, self._edges, self._exponents = fine, coarse, edges, exponents
+        self._halved = [m < n for n, m in zip(fine.shape, coarse.shape)]
+        self._down, self._restriction = self._plan(fine, coarse, down=True)
+        self._up, self._interpolation = self._plan(coarse, fine, down=False)
+        self._scratch = np.empty(3 * max(self._down.shape[-1], fine.local_shape[-1]) + 8 * transfers.PADDING)
+
+    def _read(self, axis: int, points: range, down: bool) -> range:
+        """The indices of the other level that these points take part with, before any wraps or is dropped."""
+        if not self._halved[axis]:
+            return points
+        return (
+            range(2 * points.start - 1, 2 * points.stop + 1)
+            if down
+            else range((points.start - 1) >> 1, (points.stop >> 1) + 1)
+        )
+
+    def _plan(self, source: Partition, target: Partition, down: bool) -> tuple[Window, transfers.Taps]:
+        whole_rows = source.ranks[0] == 1
+
+        def span(axis: int, points: range) -> range:
+            read, n = self._read(axis, points, down), source.shape[axis]
+            if axis == 0 and whole_rows:
+                return range(n)
+            return read if self._edges[axis] == "periodic" else range(max(read.start, 0), min(read.stop, n))
+
+        def wanted(box: Box) -> list[NDArray]:
+            spans = [span(axis, points) for axis, points in enumerate(box)]
+            return [np.arange(each.start, each.stop) % n for each, n in zip(spans, source.shape)]
+
+        window, spans = Window(source, wanted, target), [span(*pair) for pair in enumerate(target.box)]
+        (first, along), *others = (self._taps(axis, points, down) for axis, points in enumerate(target.box))
+        lists = [
+            (np.clip(index - each.start, 0, max(len(each) - 1, 0)).T.copy(), weights.T.copy())
+            for (index, weights), each in zip(others, spans[1:])
+        ]
+        alone = np.zeros((1, 1), np.int64), np.ones((1, 1))
+        planes, lines = lists[-1] if lists else alone, lists[0] if len(lists) > 1 else alone
+        offset = self._read(0, target.box[0], down).start - spans[0].start
+        wraps = whole_rows and self._edges[0] == "periodic"
+        taps = transfers.Taps(
+            window.rows, window.shape[-1], *planes, *lines, along, offset, wraps, target.box[0].start % 2 == 1
+        )
+        return window, taps
+
+    def _taps(self, axis: int, points: range, down: bool) -> tuple[NDArray, Array]:
+        """Indices on the other level and their weights: [tap, point]."""
+        own, n, edge = np.arange(points.start, points.stop), self._fine.shape[axis], self._edges[axis]
+        if not self._halved[axis]:
+            return own[None], np.ones((1, len(own)))
+        if not down:
+            return ((own - 1) >> 1) + np.c_[0:2], interpolation_weights(n, edge, own, self._exponents[axis])
+        index = 2 * own + np.c_[-1:3]
+        lower, upper = interpolation_weights(n, edge, index % n, self._exponents[axis])
+        return index, np.r_[upper[:2], lower[2:]] * ((edge == "periodic") | (index % n == index))
+
+    def set_damping(self, damping: NDArray) -> None:
+        self._damping, self._wide_damping = damping, (damping, self._down.fetch(damping))
+
+    def restrict(self, values: Array, out: Array, unit: float | None = None) -> None:
+        """With a `unit` near the size of the values, halos travel in single precision."""
+        with event("Transfer"):
+            halo = self._down.fetch(values, unit)
+            if len(out):
+                transfers.restrict(self._restriction, (values, halo), self._wide_damping, out, self._scratch)
+            PETSc.Log.logFlops(5 * len(values))
+
+    def interpolate(self, values: Array, out: Array, unit: float | None = None) -> None:
+        """Add to `out`."""
+        with event("Transfer"):
+            halo = self._up.fetch(values, unit)
+            if len(out):
+                transfers.interpolate(self._interpolation, (values, halo), self._damping, out, self._scratch)
+            PETSc.Log.logFlops(5 * len(out))
+
+    def averaged(self, values: Array) -> Array:
+        """A coefficient on the coarse level. It forgets the damping."""
+        self.set_damping(np.ones(self._fine.sizes[0], np.float32))
+        total, weight = np.empty((2, self._coarse.sizes[0]))
+        self.restrict(values.reshape(-1), total)
+        self.restrict(np.ones(values.size), weight)
+        return np.maximum(total / weight, 0).reshape(self._coarse.local_shape)
+
+    def multTranspose(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        self.restrict(x.array_r, y.array_w)
+
+    def multAdd(self, mat: PETSc.Mat, x: PETSc.Vec, base: PETSc.Vec, y: PETSc.Vec) -> None:
+        if base != y:
+            base.copy(y)
+        self.interpolate(x.array_r, y.array)
+
+    def mult(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        y.zeroEntries()
+        self.multAdd(mat, x, y, y)

@@ -1,0 +1,165 @@
+"""The fitted scheme: two diagonal changes that put the discrete solution's zero on the true edge.
+
+At an absorbing edge u behaves like distance^s. Let the points of a line be j = 0, 1, … from one end,
+the first lying θ spacings from the edge. The scheme's symbol is a product of two one-sided factors, so
+its solutions on the half line are known:
+
+    v_j = Γ(j+1+s)/(Γ(j+1) Γ(1+s)) + c Γ(j+s)/(Γ(j+1) Γ(s)),        c = θ - (1 + s)/2.
+
+They vanish at the right place, and solve every row but the first, which δ = -c/v_0 mends. With the
+weights w_j = Γ(1+s) v_j/(j + θ)^s, the matrix (T + δ e_0 e_0ᵀ) diag(w) is exact for distance^s.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numba import float64
+
+from .grid import Array
+from .jit import array, kernel
+from .kernels import Kernel
+from .schemes import exponents
+
+# A point nearer to the edge would get a weight so large that it lifts its neighbours. It gets none, and
+# follows them instead; the next point is then the first.
+NEAREST = 0.2
+_EXACT = 64  # beyond so many points a series in θ replaces the power
+_MIDDLE = 0.7  # the θ about which that series is taken
+
+
+@dataclass(frozen=True)
+class End:
+    """The low or the high end of the runs of points along an axis."""
+
+    own: float  # the exponent there
+    other: float  # that at the other end
+    size: float  # of the scheme's entries, over those of (1 - z)^own (1 - 1/z)^other
+
+    @classmethod
+    def of(cls, kernel: Kernel, high: bool) -> End:
+        a, b = exponents(kernel.order, kernel.skew)
+        # Strong tempering leaves ordinary diffusion on the scale of the grid, whose exponents are 1.
+        rate = kernel.tempering * kernel.spacing
+        a, b = ((exponent + rate) / (1 + rate) for exponent in (a, b))
+        middle = math.gamma(a + b + 1) / (math.gamma(a + 1) * math.gamma(b + 1))
+        share, (least, most) = abs(a - b) / 2, sorted((a, b))
+        size = kernel.centre / (middle * (1 - share - share * most / (1 + least)))
+        return cls(b, a, size) if high else cls(a, b, size)
+
+    def fit(self, distance: Array) -> tuple[Array, Array]:
+        """For points this many spacings from the edge: w - 1, and what the matrix's diagonal gains over w.
+
+        The gain of a point without weight is the whole gain. A distance may be infinite.
+        """
+        flat = np.ascontiguousarray(distance).reshape(-1)
+        near, far = max(self.other - self.own, 0) / 2, max(self.own - self.other, 0) / 2
+        count = int(flat.max(initial=0, where=flat < math.inf)) + 2
+        excess, gain = np.empty_like(flat), np.zeros(flat.shape)
+        tables = _tables(self.own, near, 1 << count.bit_length())
+        _fit(
+            flat,
+            tables,
+            self.own,
+            (1 + self.own) / 2 + near,
+            1 - far,
+            far - self.other * (1 - far),
+            self.size,
+            excess,
+            gain,
+        )
+        return excess.reshape(distance.shape), gain.reshape(distance.shape)
+
+
+class Share(NamedTuple):
+    """What one end of the runs along one axis adds to the weight 1 and to the diagonal."""
+
+    excess: Array
+    gain: Array
+
+
+def combined(low: End, high: End, distances: Sequence[Array]) -> list[Share]:
+    """The shares of the two ends of the runs. The matrix is T diag(1 + the excesses) + diag(the gains)."""
+    (e_low, g_low), (e_high, g_high) = low.fit(distances[0]), high.fit(distances[1])
+    weight = e_low + e_high
+    weight += 1
+    near = np.nonzero(np.minimum(e_low, e_high) == -1)  # too near the edge to have a weight
+    own = [np.where(excess[near] == -1, gain[near], 0) for excess, gain in ((e_low, g_low), (e_high, g_high))]
+    g_low *= weight
+    g_high *= weight
+    g_low[near], g_high[near] = own
+    e_low[near] = -(own[0] / (own[0] + own[1]))
+    e_high[near] = -1 - e_low[near]
+    return [Share(e_low, g_low), Share(e_high, g_high)]
+
+
+def blended(kernels: Sequence[Kernel], distances: Sequence[Sequence[Array]]) -> list[Share]:
+    """For the isotropic operator: the lines' shares, blended by the direction of the edge's normal.
+
+    The distances to a plane along the axes are inversely proportional to the normal's components.
+    """
+    nearness = [(np.minimum(*pair) * kernel.spacing) ** -2.0 for kernel, pair in zip(kernels, distances)]
+    total = np.maximum(sum(nearness), 1e-300)
+    shares = []
+    for kernel, pair, near in zip(kernels, distances, nearness):
+        square = near / total
+        for excess, gain in combined(End.of(kernel, False), End.of(kernel, True), pair):
+            shares.append(Share(square * excess, square ** (1 - kernel.order / 2) * gain))
+    return shares
+
+
+@lru_cache(maxsize=8)
+def _tables(s: float, near: float, count: int) -> Array:
+    """Γ(1+s) times the two parts of v, and (j + _MIDDLE)^-s.
+
+    With skew, the factor 1 - near + near z of the scheme's average belongs to this side, and is divided out.
+    """
+    j = np.arange(count)
+    parts = np.array([np.cumprod(np.r_[1, (j[:-1] + p) / (j[:-1] + 1)]) for p in (1 + s, s)])
+    if near:
+        from scipy.linalg import solve_banded
+
+        parts = solve_banded((1, 0), np.outer([1 - near, near], np.ones(count)), parts.T).T
+    return np.ascontiguousarray(np.c_[math.gamma(1 + s) * parts.T, (j + _MIDDLE) ** -s])
+
+
+@kernel(
+    (array(1, readonly=True), array(2, readonly=True), float64, float64, float64, float64, float64, array(1), array(1))
+)
+def _fit(
+    distances: Array,
+    tables: Array,
+    s: float,
+    offset: float,
+    first: float,
+    second: float,
+    size: float,
+    excess: Array,
+    gain: Array,
+) -> None:
+    """`first` and `second` are the leading coefficients of the symbol's factor that reaches toward the edge."""
+    for i in range(len(distances)):
+        distance = distances[i]
+        if distance == math.inf:
+            excess[i] = 0
+        elif distance < NEAREST:
+            excess[i] = -1
+            gain[i] = size * math.gamma(1 + s) * (first - (1 + distance - offset) * second) / distance**s
+        else:
+            j = int(distance - NEAREST)
+            theta = distance - j
+            v = tables[j, 0] + (theta - offset) * tables[j, 1]
+            if j < _EXACT:
+                power = distance**-s
+            else:
+                x = (theta - _MIDDLE) / (j + _MIDDLE)
+                series = 1 - (s + 2) / 3 * x * (1 - (s + 3) / 4 * x * (1 - (s + 4) / 5 * x))
+                power = tables[j, 2] * (1 - s * x * (1 - (s + 1) / 2 * x * series))
+            excess[i] = v * power - 1
+            if j == 0:
+                gain[i] = -size * first * (theta - offset) * math.gamma(1 + s) / v

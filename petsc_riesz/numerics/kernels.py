@@ -1,0 +1,95 @@
+"""The matrix of one derivative along one axis."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import toeplitz
+
+from .grid import Array, cells
+from .schemes import SCHEMES, Binomial
+from .tempering import Tempered
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Minus a derivative with diffusivity 1, on an axis of n points.
+
+    Between absorbing edges it is a Toeplitz matrix. On a periodic axis the entries of all lags wrap
+    around, and on a reflecting one they fold back.
+    """
+
+    n: int
+    spacing: float
+    edge: str
+    order: float
+    scheme: str = "centered"
+    skew: float = 0.0
+    tempering: float = 0.0
+
+    @property
+    def symmetric(self) -> bool:
+        return not self.skew
+
+    def transposed(self) -> Kernel:
+        return replace(self, skew=-self.skew + 0.0)
+
+    @cached_property
+    def _pieces(self) -> list[Binomial] | list[Tempered]:
+        if self.scheme == "upwind":  # of a drift toward the side of the skew
+            return [Binomial(1, float(self.skew > 0), float(self.skew < 0))]
+        pieces = [piece for piece in SCHEMES[self.scheme](self.order, self.skew) if piece.weight]
+        if not self.tempering or self.order == 2:
+            return pieces
+        return [Tempered(pieces, self.order, self.skew, self.tempering * self.spacing, self.scheme == "grunwald")]
+
+    def entries(self, lags: range) -> Array:
+        """Those of the whole line: the entry of lag k acts from point j on point j + k."""
+        return self.spacing**-self.order * sum(piece.entries(lags) for piece in self._pieces)
+
+    def symbol(self, theta: ArrayLike) -> NDArray:
+        """What it does to the wave exp(iθj), for θ in [0, 2π]. Without skew that is real."""
+        theta = np.asarray(theta, dtype=float)
+        values = self.spacing**-self.order * sum(piece.symbol(theta) for piece in self._pieces)
+        return np.real(values) if self.symmetric else np.asarray(values, complex)
+
+    @property
+    def longest_wave(self) -> float:
+        """θ of the longest one that fits, other than a constant."""
+        return min((2 if self.edge == "periodic" else 1) * math.pi / cells(self.n, self.edge), math.pi)
+
+    @cached_property
+    def centre(self) -> float:
+        return float(self.entries(range(1))[0])
+
+    @property
+    def period(self) -> int:
+        """The size of the circulant matrix that holds it exactly, on an axis that does not absorb."""
+        return self.n if self.edge == "periodic" else 2 * self.n
+
+    def eigenvalues(self) -> NDArray:
+        """Those of that matrix."""
+        return self.symbol(2 * np.pi * np.arange(self.period) / self.period)
+
+    @cached_property
+    def wrapped(self) -> Array:
+        """The first column of the circulant matrix of size `period`."""
+        return np.fft.ifft(self.eigenvalues()).real
+
+    def diagonal(self, points: range) -> Array:
+        """At these points; a single entry if all are equal."""
+        if self.edge == "absorbing":
+            return np.array([self.centre])
+        folded = self.wrapped[2 * points.start + 1 : 2 * points.stop : 2] if self.edge == "reflecting" else 0
+        return self.wrapped[:1] + folded
+
+    def dense(self) -> Array:
+        if self.edge == "absorbing":
+            both = self.entries(range(1 - self.n, self.n))
+            return toeplitz(both[self.n - 1 :], both[self.n - 1 :: -1])
+        i, j = np.ogrid[: self.n, : self.n]
+        return self.wrapped[i - j] + (self.wrapped[i + j + 1] if self.edge == "reflecting" else 0)

@@ -1,0 +1,26 @@
+"""Work on each point by itself, fused into single passes over memory."""
+
+from __future__ import annotations
+
+from numba import boolean, float64
+from numpy.typing import NDArray
+
+from .grid import Array
+from .jit import array, kernel
+
+_VECTOR = array(1, readonly=True)
+
+
+@kernel((float64, _VECTOR, array(1, dtype=boolean, readonly=True), _VECTOR, array(1)))
+def add_diagonal(scale: float, diagonal: Array, outside: NDArray, x: Array, y: Array) -> None:
+    """y = scale y + diagonal x, without the first term `outside`, which may be empty. One entry is a constant."""
+    if len(outside):
+        for j in range(len(y)):
+            y[j] = (0.0 if outside[j] else scale * y[j]) + diagonal[j] * x[j]
+    elif len(diagonal) == 1:
+        constant = diagonal[0]
+        for j in range(len(y)):
+            y[j] = scale * y[j] + constant * x[j]
+    else:
+        for j in range(len(y)):
+            y[j] = scale * y[j] + diagonal[j] * x[j]

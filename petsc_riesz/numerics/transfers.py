@@ -1,0 +1,99 @@
+"""Interpolation between the levels of the banded cycle, and its transpose.
+
+Fine point i lies between the coarse points (i - 1) // 2 and the next. Across planes and rows, `Taps`
+list the rows that take part. Along a row the pattern is regular, which lets the loops use vectors.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from numba import boolean, float32, float64, int64
+from numba.types import NamedTuple as Record
+from numpy.typing import NDArray
+
+from .grid import Array
+from .jit import array, kernel, pointer
+from .stencil import FIELD, SINGLE_FIELD, Field, row_of
+
+PADDING = 4  # of the scratch rows
+
+
+class Taps(NamedTuple):
+    """From a window of one level to a rank's own block of the other."""
+
+    rows: NDArray  # [plane, row] of the window, as `Window` says
+    points: int  # in a row of the window
+    planes: NDArray  # [own plane, tap]: the planes of the window that it reads
+    plane_weights: Array
+    lines: NDArray  # the same for the rows of a plane
+    line_weights: Array
+    point_weights: Array  # [tap, own point]; one tap if the rows are not halved
+    offset: int  # the place in the window's row of the first own point's first tap
+    wraps: bool  # whether a row is a whole periodic line
+    odd: bool  # whether the first own fine point has an odd index
+
+
+_INDICES, _WEIGHTS = array(2, dtype=int64), array(2)
+_TAPS = Record((_INDICES, int64, _INDICES, _WEIGHTS, _INDICES, _WEIGHTS, _WEIGHTS, int64, boolean, boolean), Taps)
+
+
+@kernel((_TAPS, FIELD, SINGLE_FIELD, array(1), array(1)))
+def restrict(taps: Taps, fine: Field, damping: Field, out: Array, scratch: Array) -> None:
+    """out = Pᵀ (damping fine)."""
+    n, count = taps.points, taps.point_weights.shape[1]
+    total, w = pointer(scratch, PADDING), pointer(taps.point_weights, 0)
+    for plane in range(len(taps.planes)):
+        for line in range(len(taps.lines)):
+            for i in range(-PADDING, n + PADDING):
+                total[i] = 0
+            for p in range(taps.planes.shape[1]):
+                for r in range(taps.lines.shape[1]):
+                    weight = taps.plane_weights[plane, p] * taps.line_weights[line, r]
+                    if weight != 0:
+                        start = taps.rows[taps.planes[plane, p], taps.lines[line, r]]
+                        values, factors = row_of(fine, start), row_of(damping, start)
+                        for i in range(n):
+                            total[i] += weight * factors[i] * values[i]
+            if taps.wraps:
+                total[-1], total[n] = total[n - 1], total[0]
+            target, f = pointer(out, (plane * len(taps.lines) + line) * count), pointer(total, taps.offset)
+            if len(taps.point_weights) == 1:
+                for j in range(count):
+                    target[j] = f[j]
+            else:
+                for j in range(count):
+                    target[j] = w[j] * f[2 * j] + w[count + j] * f[2 * j + 1]
+                for j in range(count):
+                    target[j] += w[2 * count + j] * f[2 * j + 2] + w[3 * count + j] * f[2 * j + 3]
+
+
+@kernel((_TAPS, FIELD, array(1, dtype=float32, readonly=True), array(1), array(1)))
+def interpolate(taps: Taps, coarse: Field, damping: NDArray, out: Array, scratch: Array) -> None:
+    """out += damping (P coarse)."""
+    n, count = taps.points, taps.point_weights.shape[1]
+    total, doubled, w = pointer(scratch, PADDING), pointer(scratch, n + 2 * PADDING), pointer(taps.point_weights, 0)
+    for plane in range(len(taps.planes)):
+        for line in range(len(taps.lines)):
+            for i in range(-PADDING, n + PADDING):
+                total[i] = 0
+            for p in range(taps.planes.shape[1]):
+                for r in range(taps.lines.shape[1]):
+                    weight = taps.plane_weights[plane, p] * taps.line_weights[line, r]
+                    if weight != 0:
+                        values = row_of(coarse, taps.rows[taps.planes[plane, p], taps.lines[line, r]])
+                        for i in range(n):
+                            total[i] += weight * values[i]
+            if taps.wraps:
+                total[-1], total[n] = total[n - 1], total[0]
+            start, c = (plane * len(taps.lines) + line) * count, pointer(total, taps.offset)
+            target, factors = pointer(out, start), pointer(damping, start)
+            if len(taps.point_weights) == 1:
+                for i in range(count):
+                    target[i] += factors[i] * c[i]
+            else:
+                for j in range(count // 2 + 2):
+                    doubled[2 * j] = doubled[2 * j + 1] = c[j]
+                d = pointer(doubled, 0 if taps.odd else 1)
+                for i in range(count):
+                    target[i] += factors[i] * (w[i] * d[i] + w[count + i] * d[i + 2])

@@ -1,0 +1,130 @@
+"""From a Mat's value to the surrogate that a method inverts, and the scalings on the way there and back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..numerics.grid import Array, separable
+from ..parallel.agree import extremes
+from ..transport.process import times
+from ..transport.surrogate import Surrogate
+from .operator import Operator
+from .sparse import Moments
+
+_NEGLIGIBLE = 1e-12  # a scaling that is 0 counts as this share of the greatest
+
+
+class Reduction:
+    """The Mat is about diag(rows) · surrogate · diag(columns). All methods are collective."""
+
+    def __init__(self, operator: Operator, added: Moments | None, earlier: Reduction | None = None) -> None:
+        """`added` stands for the host's sparse matrix."""
+        self._operator, self._added, transport = operator, added, operator.transport
+        self._comm, self._outside = operator.partition.comm, operator.outside
+        _check_finite(operator)
+        self.faithful = added is None
+        self.diagonal_only = added is None and not (operator.scale and transport.strands)
+        if self.diagonal_only:
+            low, high = extremes(self.diagonal, self._comm)
+            if low <= 0 <= high:
+                raise InputError("the operator is singular or indefinite: it has no diffusion, and its shift reaches 0")
+            self.symmetric = True
+            return
+        common = None if transport.rows is None else transport.rows.ravel()
+        scale = None if operator.scale in (0, 1) else np.array([operator.scale])
+        self._rows, self._columns = times(scale, self._floored(operator.left), common), self._floored(operator.right)
+        both = times(self._rows, self._columns)
+        shift, strands = operator.shift if added is None else operator.shift + added.shift, transport.strands
+        if added is not None:
+            strands = [*strands * bool(operator.scale), *added.strands(transport, both)]
+        shift = shift if both is None else shift / both
+        low, high = operator.shift_range if shift is operator.shift else extremes(shift, self._comm)
+        if low < 0:  # a negative shift that leaves the operator definite is small, and is left out
+            if added is None and operator.left is None and operator.right is None and transport.balanced:
+                self._check_definite(low)
+            # Where nothing leaves the domain, a shift of 0 throughout would make the surrogate singular.
+            low = -0.01 * low if transport.domain.closed else 0.0
+            shift, high, self.faithful = np.maximum(shift, low), max(high, low), False
+        self._surrogate = Surrogate(
+            stiffness=transport.stiffness,
+            partition=operator.partition,
+            strands=strands,
+            shift=shift,
+            shift_range=(low, high),
+            outside=self._outside,
+            edge_gain=transport.edge_gain,
+            plain=transport.plain and added is None,
+        )
+        self.symmetric = self._surrogate.symmetric and not (
+            self._surrogate.plain and transport.stiffness.scheme == "fitted"
+        )
+        self.unit = self._surrogate.diagonal + self._surrogate.shift_range[0] or 1.0
+        self._inward = [self._inverse(factor) for factor in (self._rows, self._columns)]
+        self._gains: dict[bool, float] = {}
+
+    def is_of(self, operator: Operator, added: Moments | None) -> bool:
+        return added is self._added and operator.equals(self._operator)
+
+    def surrogate(self, transposed: bool) -> Surrogate:
+        return replace(self._surrogate, transposed=True) if transposed else self._surrogate
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return self._operator.diagonal + (0 if self._added is None else self._added.diagonal)
+
+    def _floored(self, factor: Array | None) -> Array | None:
+        if factor is None:
+            return None
+        low, high = extremes(factor, self._comm)
+        least = _NEGLIGIBLE * (high if high >= -low else low) or 1.0
+        return np.where(np.abs(factor) < abs(least), least, factor)
+
+    def _inverse(self, factor: Array | None) -> Any:
+        inside = None if self._outside is None else ~self._outside
+        return times(None if factor is None else 1 / factor, inside)
+
+    def gain(self, transposed: bool) -> float:
+        """How much `before` can enlarge a vector."""
+        if transposed not in self._gains:
+            factor = self._inward[transposed]
+            self._gains[transposed] = 1.0 if factor is None else extremes(np.abs(factor * 1.0), self._comm)[1]
+        return self._gains[transposed]
+
+    def before(self, b: Array, transposed: bool) -> Array:
+        return times(b, self._inward[transposed])
+
+    def after(self, b: Array, x: Array, transposed: bool) -> None:
+        if (factor := self._rows if transposed else self._columns) is not None:
+            x /= factor
+        if self._outside is not None:
+            np.divide(b, self.diagonal, out=x, where=self._outside)
+        if self._surrogate.singular:  # of all solutions, that with the mean 0
+            x -= self._comm.allreduce(x.sum()) / self._operator.partition.sizes[1]
+
+    def _check_definite(self, least: float) -> None:
+        """Refuse an operator that is seen to be indefinite: at a point, or on the longest wave."""
+        operator, grid = self._operator, self._operator.transport.stiffness.grid
+        waves = [
+            np.sin(np.pi * (np.array(points) + 1) / (n + 1)) if edge == "absorbing" else np.ones(len(points))
+            for points, n, edge in zip(operator.partition.box, grid.shape, grid.edges)
+        ]
+        wave = times(separable(waves), None if self._outside is None else ~self._outside)
+        operator.apply(wave, image := np.empty_like(wave))
+        negative = extremes(self.diagonal / operator.scale, self._comm)[0] <= 0
+        if negative or self._comm.allreduce(wave @ image) / operator.scale < 0:
+            raise InputError(
+                f"the operator is indefinite: its shift falls to {least:g} times its scale, and outweighs the "
+                f"diffusion, whose lowest eigenvalue is about {operator.transport.bounds[0]:.3g}; "
+                "in time stepping, take a smaller step"
+            )
+
+
+def _check_finite(operator: Operator) -> None:
+    if not all(map(math.isfinite, (*operator.shift_range, operator.scale))):
+        raise InputError("the operator's shift or scale is not finite")

@@ -1,0 +1,113 @@
+"""The points that take part, and how far each lies from the edge along each axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..numerics.grid import Array, Grid, along
+from ..parallel.agree import together
+from ..parallel.lines import Lines
+from ..parallel.partition import Partition
+from ..parallel.window import Window, widened
+
+Inside = Callable[[Sequence[Array]], NDArray]  # from coordinates, x first, to values that are 0 outside
+_BISECTIONS = 30  # so that an index plus a crossing is still exact in double precision
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Arrays are indexed [z, y, x], and broadcast against this rank's block."""
+
+    grid: Grid
+    partition: Partition
+    outside: NDArray[np.bool_] | None = None
+    inside: Inside | None = None  # between the points. Without it, an edge lies at the first point outside
+    _found: dict[tuple[int, int], Array] = field(default_factory=dict, init=False)
+
+    @property
+    def closed(self) -> bool:
+        """Whether nothing can leave it."""
+        return self.grid.closed and self.outside is None
+
+    def indices(self, axis: int) -> NDArray:
+        points = self.partition.box[axis]
+        return along(np.arange(points.start, points.stop), axis, self.grid.ndim)
+
+    def neighbourhood(self, axis: int, depth: int) -> Callable[[NDArray], NDArray]:
+        """Collective. A function that gives a field `depth` more points at each end of an axis, 0 past the grid."""
+        wraps, own = self.grid.edges[axis] == "periodic", self.partition.box[axis]
+
+        def wanted(box: Sequence[range]) -> list[NDArray]:
+            return [
+                widened(points, depth * (a == axis), m, wraps and a == axis)
+                for a, (points, m) in enumerate(zip(box, self.grid.shape))
+            ]
+
+        window, shape = Window(self.partition, wanted, self.partition), list(self.partition.local_shape)
+        shape[-1 - axis] += 2 * depth
+
+        def widen(values: NDArray) -> NDArray:
+            block = window.gather(np.ascontiguousarray(np.broadcast_to(values, self.partition.local_shape)))
+            padded = np.zeros(shape, block.dtype)
+            if block.size:
+                padded[stretch(axis, 0 if wraps else max(depth - own.start, 0), block.shape[-1 - axis])] = block
+            return padded
+
+        return widen
+
+    def distances(self, axis: int) -> tuple[Array, Array]:
+        """Collective. From each point to the edge below it and to the one above, in spacings, or infinity."""
+        n, index, edge = self.grid.shape[axis], self.indices(axis), self.grid.edges[axis]
+        if self.outside is None:
+            return (index + 1.0, n - index + 0.0) if edge == "absorbing" else (index + math.inf,) * 2
+        size, lines = len(self.partition.box[axis]), Lines(self.partition, axis)
+        live = self.neighbourhood(axis, 1)(~self.outside)
+        found = []
+        for side in (-1, 1):
+            ends = live[stretch(axis, 1, size)] & ~live[stretch(axis, 1 + side, size)]
+            if edge == "reflecting":
+                ends &= index != (0 if side < 0 else n - 1)
+            places = np.nonzero(ends)[::-1]
+            # Counted against the side, the nearest edge is the greatest one so far.
+            crossings = np.full(ends.shape, -math.inf)
+            if (axis, side) not in self._found:
+                self._found[axis, side] = self._crossings(places, axis, side)
+            crossings[ends] = -side * index.ravel()[places[axis]] - self._found[axis, side]
+            nearest = lines.map(lambda block, side=side: _running_maximum(block, side, edge == "periodic"), crossings)
+            distance = np.subtract(-side * index, nearest.reshape(ends.shape), out=nearest.reshape(ends.shape))
+            distance[self.outside] = math.inf
+            found.append(distance)
+        return found[0], found[1]
+
+    def _crossings(self, places: Sequence[NDArray], axis: int, side: int) -> Array:
+        """Collective. How far toward their neighbours outside these points lie from the edge, in (0, 1]."""
+        far = np.ones(len(places[0]))
+        with together(self.partition.comm):
+            if self.inside is None or not len(far):
+                return far
+            shape = [1] * (self.grid.ndim - 1) + [-1]
+            points = [x[place].reshape(shape) for x, place in zip(self.grid.axes(self.partition.box), places)]
+            start, (low, high) = points[axis], self.grid.bounds[axis]
+            for step in 0.5 ** np.arange(1, _BISECTIONS + 1):
+                x = start + side * self.grid.spacing[axis] * (far - step)
+                points[axis] = low + (x - low) % (high - low) if self.grid.edges[axis] == "periodic" else x
+                far -= step * (np.ravel(self.inside(points)) == 0)
+        return far
+
+
+def stretch(axis: int, start: int, count: int) -> tuple:
+    """An index for so many points along one axis of an array [z, y, x]."""
+    return (..., slice(start, start + count), *[slice(None)] * axis)
+
+
+def _running_maximum(lines: Array, side: int, wraps: bool) -> Array:
+    walk = lines if side < 0 else lines[:, ::-1]
+    np.maximum.accumulate(walk, axis=1, out=walk)
+    if wraps:
+        np.maximum(walk, walk[:, -1:] - lines.shape[1], out=walk)
+    return lines

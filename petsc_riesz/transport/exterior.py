@@ -1,0 +1,205 @@
+"""What data outside the domain adds to the source inside it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from ..errors import InputError
+from ..numerics.far_field import Reach, contracted, isotropic_rule
+from ..numerics.grid import AXIS_NAMES, Array, Grid, along
+from ..parallel.agree import together
+from ..parallel.partition import Partition
+from .assembly import Transport
+from .domain import Domain, stretch
+from .process import Process, plan, times
+
+Data = Callable[[Sequence[Array]], Array]  # from coordinates, x first, to u there
+_BEYOND = 1e-7  # of a spacing: a datum on the edge is taken so far outside it
+_SLOPE = 0.4  # and its slope from so far
+_SAMPLES = 2_000_000  # of the far field along the axes, for all lines together
+_CELLS = {2: (200, 120), 3: (36, 24)}  # of the isotropic far field: on each side of an axis, and between
+
+
+class Exterior:
+    """Planned for a domain and its kernels, so that data which changes in time costs only products."""
+
+    def __init__(self, transport: Transport) -> None:
+        """Collective."""
+        domain = transport.domain
+        self._distances = [domain.distances(axis) for axis in range(domain.grid.ndim)]
+        self._surroundings: dict[tuple, _Surroundings] = {}
+
+    def load(self, transport: Transport, data: Data) -> Array:
+        """Collective. For an operator on the same domain. The result is 0 outside it."""
+        domain, total = transport.domain, np.zeros(transport.partition.local_shape)
+        limits = [
+            [_limit(domain, data, axis, side, d) for side, d in zip((-1, 1), pair)]
+            for axis, pair in enumerate(self._distances)
+        ]
+        for process in transport.processes:
+            for kernel, share in process.mixture:
+                if (process.axis, kernel) not in self._surroundings:
+                    self._surroundings[process.axis, kernel] = _Surroundings(process, kernel)
+                total += times(self._surroundings[process.axis, kernel].arrivals(data), process.diffusivity, share)
+            if process.fitted:
+                total += self._from_fit(process, limits)
+        for drift in transport.drifts:
+            total += sum(rate * value for rate, (value, _) in zip(drift.inflow, limits[drift.axis]))
+        return total if domain.outside is None else np.where(domain.outside, 0, total)
+
+    def _from_fit(self, process: Process, limits: list[list[tuple[Array, Array]]]) -> Array:
+        """The fit applies to u less the data, continued inward from each edge along a straight line."""
+        distances = [self._distances[axis] for axis in process.axes]
+        lines = [line for axis in process.axes for _, line in limits[axis]]
+        shares = process.shares(distances)
+        nearness = [distance**-8.0 for pair in distances for distance in pair]
+        nearest = sum(near * line for near, line in zip(nearness, lines)) / np.maximum(sum(nearness), 1e-300)
+        gain = sum(share.gain * (line - nearest) for share, line in zip(shares, lines)) + process.edge_gain * nearest
+        return (
+            process.unfitted(sum(share.excess * line for share, line in zip(shares, lines)))
+            + process.diffusivity * gain
+        )
+
+
+def _sampled(domain: Domain, data: Data, points: Sequence[Array], needed: Any = True) -> Array:
+    """Collective. The data where it is needed, and 0 elsewhere."""
+    with together(domain.partition.comm):
+        values = np.where(needed, data(points), 0.0)
+        if not np.isfinite(values).all():
+            *places, values = np.broadcast_arrays(*points, values)
+            bad = np.unravel_index(
+                np.argmin(np.where(np.isfinite(values), np.inf, sum(map(np.abs, places)))), values.shape
+            )
+            place = ", ".join(f"{name} = {x[bad]:g}" for name, x in zip(AXIS_NAMES, places))
+            raise InputError(f"value = {values[bad]:g} at {place}: it must be finite everywhere outside the domain")
+    return values
+
+
+def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) -> tuple[Array, Array]:
+    """Collective. For each point: the datum at the edge on one side, and its straight continuation to the point."""
+    grid, points = domain.grid, list(domain.grid.coordinates(domain.partition.box))
+    found, (low, high) = distance < math.inf, grid.bounds[axis]
+    reach = np.where(found, distance, 0)
+    edge = domain.indices(axis) + side * reach
+    if domain.outside is None:  # then it is the same all along a line
+        edge, found = np.full((1,) * grid.ndim, -1.0 if side < 0 else grid.shape[axis]), grid.edges[axis] == "absorbing"
+
+    def past_edge(offset: float) -> list[Array]:
+        x = grid.position(axis, edge + side * offset)
+        return [
+            *points[:axis],
+            low + (x - low) % (high - low) if grid.edges[axis] == "periodic" else x,
+            *points[axis + 1 :],
+        ]
+
+    value = _sampled(domain, data, past_edge(_BEYOND), found)
+    with together(domain.partition.comm):  # past a thin wall it may have no value
+        slope = np.nan_to_num(value - data(past_edge(_BEYOND + _SLOPE)), posinf=0, neginf=0) / _SLOPE
+    return value, value + reach * slope
+
+
+class _Surroundings:
+    """For one kernel: the lattice around the box, a quarter of its size wide, and the far field beyond that."""
+
+    def __init__(self, process: Process, kernel: Any) -> None:
+        self._domain, self._axis = domain, axis = process.domain, process.axis
+        grid, partition = domain.grid, domain.partition
+        open_axes = [a for a in process.axes if grid.edges[a] == "absorbing"]
+        width = min((grid.bounds[a][1] - grid.bounds[a][0] for a in open_axes), default=0) / 4
+        self._margins = [max(math.ceil(width / h), 8) if a in open_axes else 0 for a, h in enumerate(grid.spacing)]
+        cuts = [(0, *(cut + m for cut in own[1:-1]), own[-1] + 2 * m) for own, m in zip(partition.cuts, self._margins)]
+        self._wide = wide = Partition(partition.comm, tuple(cuts))
+        bounds = [(low - m * h, high + m * h) for (low, high), m, h in zip(grid.bounds, self._margins, grid.spacing)]
+        larger = (
+            replace(kernel, grid=Grid(wide.shape, bounds, grid.edges))
+            if axis is None
+            else replace(kernel, n=wide.shape[axis])
+        )
+        self._product = plan(wide, axis, larger)
+        starts = [own.start + m - theirs.start for own, m, theirs in zip(partition.box, self._margins, wide.box)]
+        self._own = tuple(slice(start, start + len(own)) for start, own in zip(starts, partition.box))[::-1]
+        self._points, self._needed = self._lattice()
+        self._rule: list = []
+        if open_axes and kernel.order < 2:
+            self._tail = self._spread(np.ones(wide.local_shape))
+            self._plan_far_field(kernel)
+
+    def _lattice(self) -> tuple[list[Array], Array]:
+        """The coordinates of the wider block, with those on an edge moved just outside, and which are outside."""
+        domain, grid = self._domain, self._domain.grid
+        box = [range(points.start - m, points.stop - m) for points, m in zip(self._wide.box, self._margins)]
+        outside, points = np.ones(self._wide.local_shape, bool), []
+        outside[self._own] = False if domain.outside is None else domain.outside
+        for axis, (x, own) in enumerate(zip(grid.coordinates(tuple(box)), box)):
+            index, size = along(np.array(own, int), axis, grid.ndim), len(domain.partition.box[axis])
+            nudge = (index == grid.shape[axis]) * 1.0 - (index == -1)
+            if domain.outside is not None:
+                live = domain.neighbourhood(axis, 1)(~domain.outside)
+                nudge = np.array(np.broadcast_to(nudge, outside.shape))
+                nudge[self._own] = 1.0 * live[stretch(axis, 0, size)] - live[stretch(axis, 2, size)]
+            points.append(x + _BEYOND * grid.spacing[axis] * nudge)
+        return points, outside
+
+    def _spread(self, values: Array) -> Array:
+        x = np.ascontiguousarray(np.broadcast_to(values, self._wide.local_shape))
+        self._product.apply(x.reshape(-1), (y := np.empty_like(x)).reshape(-1))
+        return y[self._own]
+
+    def _plan_far_field(self, kernel: Any) -> None:
+        grid, box = self._domain.grid, self._domain.partition.box
+        gaps = [(m - 0.5) * h for m, h in zip(self._margins, grid.spacing)]
+        least = min(gap for gap in gaps if gap > 0)
+        self._reaches: list[Reach | None] = [None] * grid.ndim
+        if self._axis is None:
+            outer, inner = _CELLS[grid.ndim]
+            reaches = [
+                Reach.of(grid, a, box[a], max(gap, least), outer, inner, kernel.tempering) for a, gap in enumerate(gaps)
+            ]
+            self._reaches, self._rule = list(reaches), isotropic_rule(reaches, kernel.order, kernel.tempering, least)
+        else:
+            outer = int(np.clip(_SAMPLES * grid.shape[self._axis] // grid.size // 2, 200, 20_000))
+            self._reaches[self._axis] = reach = Reach.of(
+                grid, self._axis, box[self._axis], least, outer, 1, kernel.tempering
+            )
+            rates = reach.along_line(kernel.order, kernel.skew, kernel.tempering)
+            self._rule = [(1.0, [rates if a == self._axis else None for a in range(grid.ndim)])]
+        own = grid.coordinates(box)
+        self._far_points = [
+            x if reach is None else along(reach.nodes, a, grid.ndim)
+            for a, (reach, x) in enumerate(zip(self._reaches, own))
+        ]
+        flags = [(a, reach) for a, reach in enumerate(self._reaches) if reach is not None]
+        self._beyond = reduce(np.logical_or, [along(reach.beyond, a, grid.ndim) for a, reach in flags])
+        self._remote = reduce(
+            np.logical_or, [along(np.abs(r.nodes - r.bounds[0]) > 1e15 * least, a, grid.ndim) for a, r in flags]
+        )
+        self._total = self._summed(self._beyond * 1.0)
+
+    def _summed(self, values: Array) -> Array:
+        return sum(weight * contracted(values, matrices) for weight, matrices in self._rule)
+
+    def arrivals(self, data: Data) -> Array:
+        """Collective. The rate at which the data jumps onto each point, for diffusivity 1."""
+        arrivals = -self._spread(_sampled(self._domain, data, self._points, self._needed))
+        if self._rule:
+            values = _sampled(self._domain, data, self._far_points, self._beyond)
+            self._refuse_growth(np.abs(values))
+            mean = self._summed(values) / np.where(self._total > 0, self._total, 1)
+            arrivals += self._tail * contracted(mean, [reach and reach.interpolation for reach in self._reaches])
+        return arrivals
+
+    def _refuse_growth(self, sizes: Array) -> None:
+        remote, others = sizes * self._remote, sizes * ~self._remote
+        diverges = (
+            remote.max(initial=0) > 2 * others.max(initial=0)
+            and self._summed(remote).max() > 1e-3 * self._summed(others).max()
+        )
+        if self._domain.partition.comm.allreduce(bool(diverges), MPI.LOR):
+            raise InputError("it grows too fast to sum: far away it must grow more slowly than distance^order")

@@ -1,0 +1,162 @@
+"""One process of jumps: along an axis, or in all directions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from ..numerics.edge_fit import End, Share, blended, combined
+from ..numerics.grid import Array, along
+from ..numerics.isotropic import IsotropicKernel
+from ..numerics.kernels import Kernel
+from ..numerics.stiffness import Stiffness
+from ..parallel.agree import extremes
+from ..parallel.convolution import isotropic_product
+from ..parallel.partition import Partition
+from ..parallel.product import Product, axis_product
+from .domain import Domain
+
+# For diffusivity, skew and velocity: on each axis a number, or an array that broadcasts against the block.
+Coefficients = Mapping[str, Sequence[Any]]
+Plans = dict[tuple, Product]  # planned products, which an operator hands on to its successor in time
+
+
+def plan(partition: Partition, axis: int | None, kernel: Kernel | IsotropicKernel, scale: float = 1.0) -> Product:
+    """Collective."""
+    if isinstance(kernel, IsotropicKernel):
+        return isotropic_product(partition, kernel, scale)
+    assert axis is not None
+    return axis_product(partition, axis, kernel, scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """diag(left) · scale · kernel · diag(right). None stands for 1."""
+
+    axis: int | None
+    kernel: Kernel | IsotropicKernel
+    scale: float
+    product: Product
+    left: Array | None = None
+    right: Array | None = None
+
+    def diagonal(self, box: Sequence[range]) -> Array:
+        if isinstance(self.kernel, IsotropicKernel):
+            entries = self.kernel.diagonal(box)
+        else:
+            assert self.axis is not None
+            entries = along(self.kernel.diagonal(box[self.axis]), self.axis, len(box))
+        return self.scale * entries * times(self.left, self.right, 1.0)
+
+
+def times(*factors: Any) -> Any:
+    """The product of those that are not None, or None."""
+    product = None
+    for factor in factors:
+        product = factor if product is None else product if factor is None else product * factor
+    return product
+
+
+class Process:
+    """Its matrix is the sum of the `terms`, plus diag(`gain`). All methods are collective."""
+
+    def __init__(
+        self, stiffness: Stiffness, domain: Domain, axis: int | None, values: Coefficients, plans: Plans
+    ) -> None:
+        """An `axis` of None is the isotropic process."""
+        self.stiffness, self.domain, self.axis, self._plans = stiffness, domain, axis, plans
+        self.axes = range(domain.grid.ndim) if axis is None else [axis]
+        self.diffusivity = values["diffusivity"][axis or 0]
+        self._skew, self._comm = values["skew"][axis or 0], domain.partition.comm
+        self._live = None if domain.outside is None else ~domain.outside
+        self.mixture = list(self._mixture())
+        varies = stiffness.diffusivity[axis or 0] is None
+        self.conservative = varies and stiffness.form == "conservative"
+        self._scale, self._field = (1.0, self.diffusivity) if varies else (self.diffusivity, None)
+        self.weight: Array | None = None
+        self.edge_gain: Array | float = 0.0  # the fit's, for diffusivity 1
+        if self.fitted:
+            self._fit()
+        root = np.sqrt(self.diffusivity) if self.conservative else None
+        self._root = times(root, self._live) if self.conservative else None
+        self.terms = [
+            self._term(kernel, times(root if self.conservative else self._field, share), times(root, self.weight))
+            for kernel, share in self.mixture
+        ]
+        self._balance = self._balancing() if self.conservative else 0.0
+        self.gain = self.diffusivity * self.edge_gain + times(self._balance, self.weight if self.conservative else None)
+
+    @property
+    def fitted(self) -> bool:
+        absorbs = self._live is not None or any(self.domain.grid.edges[axis] == "absorbing" for axis in self.axes)
+        return self.stiffness.scheme == "fitted" and absorbs
+
+    def _mixture(self) -> Iterator[tuple[Any, Array | None]]:
+        """Kernels with their shares. A skew that varies is a blend of its least and its greatest value."""
+        stiffness = self.stiffness
+        if self.axis is None:
+            yield IsotropicKernel(stiffness.grid, stiffness.orders[0], stiffness.tempering[0]), None
+            return
+        low, high = (
+            extremes(self._skew, self._comm, self._live) if stiffness.skew[self.axis] is None else [self._skew] * 2
+        )
+        if low == high:
+            yield stiffness.kernel(self.axis, low), None
+        else:
+            yield stiffness.kernel(self.axis, low), (high - self._skew) / (high - low)
+            yield stiffness.kernel(self.axis, high), (self._skew - low) / (high - low)
+
+    def _term(self, kernel: Any, left: Array | None, right: Array | None) -> Term:
+        key = self.axis, kernel, self._scale
+        if key not in self._plans:
+            self._plans[key] = plan(self.domain.partition, *key)
+        return Term(*key, self._plans[key], left, right)
+
+    def spread(self, values: Any, transposed: bool = False) -> Array:
+        """The kernels alone, for diffusivity 1, on a field."""
+        x = np.ascontiguousarray(np.broadcast_to(values, self.domain.partition.local_shape), float)
+        total: Any = 0.0
+        for kernel, share in self.mixture:
+            self._term(kernel, None, None).product.apply(
+                x.reshape(-1), (y := np.empty_like(x)).reshape(-1), transposed=transposed
+            )
+            total = total + times(y, share, 1 / self._scale)
+        return total
+
+    def _balancing(self) -> Array:
+        """The diagonal by which each point loses what the others gain from it, and K(x) times what leaves."""
+        escape = 0.0 if self.domain.closed else self.spread(times(self._live, 1.0), transposed=True)
+        return self.diffusivity * escape - self._root * self.spread(self._root, transposed=True)
+
+    def unfitted(self, values: Array) -> Array:
+        """The process without the fit, on a field that is 0 outside."""
+        if self.conservative:
+            return self._root * self.spread(self._root * values) + self._balance * values
+        return self.diffusivity * self.spread(values)
+
+    def shares(self, distances: Sequence[Sequence[Array]]) -> list[Share]:
+        """Those of the fit, for the low and the high end on each of its axes."""
+        if self.axis is None:
+            return blended([self.stiffness.kernel(axis) for axis in self.axes], distances)
+        low, high = (self.stiffness.kernel(self.axis, self._skew_at(distance)) for distance in distances[0])
+        return combined(End.of(low, False), End.of(high, True), distances[0])
+
+    def _skew_at(self, distance: Array) -> float:
+        """Its mean over the points at one end of the runs."""
+        if len(self.mixture) == 1:
+            return self.mixture[0][0].skew
+        ends = np.broadcast_to(distance <= 1, self.domain.partition.local_shape)
+        total, count = self._comm.allreduce(np.array([np.sum(self._skew * ends), ends.sum()]), MPI.SUM)
+        return round(float(total / max(count, 1)), 12)
+
+    def _fit(self) -> None:
+        shares = self.shares([self.domain.distances(axis) for axis in self.axes])
+        self.weight = times(sum((share.excess for share in shares), np.array(1.0)), self._live)
+        self.edge_gain = sum((share.gain for share in shares), np.array(0.0))
+        # Across a narrow gap or under tempering the fit could let u rise. No row may sum to less than 0.
+        if self.stiffness.skew[self.axis or 0] == 0 and (self._live is not None or self.mixture[0][0].tempering):
+            self.edge_gain = times(np.maximum(self.edge_gain, -self.spread(self.weight)), self._live)

@@ -1,0 +1,112 @@
+"""What a preconditioner inverts in place of the operator: processes along the axes, and a shift."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..numerics.grid import Array
+from ..numerics.kernels import Kernel
+from ..numerics.stiffness import Stiffness
+from ..parallel.agree import extremes
+from ..parallel.partition import Partition
+from ..parallel.window import Window, same_points
+
+
+@dataclass(frozen=True, eq=False)
+class Strand:
+    """A weighted kernel along an axis. The `form` says where a weight that varies is taken.
+
+    "pointwise" takes it at the point that a jump reaches, "conservative" at both ends, and "drift" at
+    the point that it leaves. A drift's kernel is the upwind difference, toward the side of its skew.
+    """
+
+    axis: int
+    kernel: Kernel
+    weight: float | Array
+    mean: float
+    form: Literal["pointwise", "conservative", "drift"] = "pointwise"
+
+    @classmethod
+    def of(cls, axis: int, kernel: Kernel, weight: Any, form: Any, partition: Partition) -> list[Strand]:
+        """Collective. None if the weight is 0, and one with a number if it is constant."""
+        if isinstance(weight, np.ndarray):
+            weight = np.ascontiguousarray(np.broadcast_to(weight, partition.local_shape), float)
+            low, high = extremes(weight, partition.comm)
+            if high - low > 1e-9 * high:
+                return [cls(axis, kernel, weight, partition.comm.allreduce(weight.sum()) / partition.sizes[1], form)]
+            weight = high
+        return [cls(axis, kernel, weight, weight, form)] if weight else []
+
+    @property
+    def varies(self) -> bool:
+        return isinstance(self.weight, np.ndarray)
+
+
+def drift_strands(stiffness: Stiffness, axis: int, velocity: Any, partition: Partition) -> list[Strand]:
+    """Collective."""
+    return [
+        strand
+        for sign in (1.0, -1.0)
+        for kernel in [replace(stiffness.kernel(axis), order=1.0, scheme="upwind", skew=sign, tempering=0.0)]
+        for strand in Strand.of(axis, kernel, (sign * velocity + abs(velocity)) / 2, "drift", partition)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """The sum of the strands plus diag(shift), on the points that are not `outside`. Arrays are flat."""
+
+    stiffness: Stiffness
+    partition: Partition
+    strands: Sequence[Strand]
+    shift: Array  # not negative; one entry if it is constant
+    shift_range: tuple[float, float]  # over all ranks
+    outside: NDArray[np.bool_] | None
+    edge_gain: Array | None  # what the fit adds to the diagonal, unless the domain is a box
+    plain: bool  # whether the operator is just the stiffness, with numbers for coefficients, plus the shift
+    transposed: bool = False
+
+    @property
+    def singular(self) -> bool:
+        return self.stiffness.grid.closed and self.outside is None and self.shift_range[1] == 0
+
+    @property
+    def symmetric(self) -> bool:
+        return all(s.kernel.symmetric and (s.form == "conservative" or not s.varies) for s in self.strands)
+
+    @property
+    def diagonal(self) -> float:
+        """That of the strands, for their mean weights."""
+        return sum(strand.mean * strand.kernel.centre for strand in self.strands)
+
+    @property
+    def lowest(self) -> float:
+        """An estimate of the strands' least eigenvalue, for their mean weights."""
+        absorbing = [strand for strand in self.strands if strand.kernel.edge == "absorbing"]
+        return math.fsum(s.mean * s.kernel.symbol(s.kernel.longest_wave).real for s in absorbing)
+
+
+class Move:
+    """Takes surrogates and fields from one partition to another. All methods are collective."""
+
+    def __init__(self, surrogate: Surrogate, target: Partition) -> None:
+        self.there, self.back = (
+            Window(surrogate.partition, same_points, target),
+            Window(target, same_points, surrogate.partition),
+        )
+        self._source, self._target = surrogate.partition, target
+        self._strands = [replace(s, weight=self.there.gather(s.weight)) if s.varies else s for s in surrogate.strands]
+
+    def __call__(self, surrogate: Surrogate) -> Surrogate:
+        def moved(values: Any) -> Any:
+            whole = None if values is None else np.ascontiguousarray(np.broadcast_to(values, self._source.sizes[0]))
+            return None if whole is None else self.there.gather(whole).ravel()
+
+        fields = {name: moved(getattr(surrogate, name)) for name in ("shift", "outside", "edge_gain")}
+        return replace(surrogate, partition=self._target, strands=self._strands, **fields)

@@ -1,0 +1,277 @@
+"""Dense matrices of the whole family of operators, entry by entry from the definitions. No code is the package's."""
+
+import math
+
+import dense
+import numpy as np
+from scipy.integrate import quad
+from scipy.linalg import expm, toeplitz
+from scipy.signal import lfilter
+from scipy.special import gamma, ive, rgamma
+
+LONG = 4000  # lags, over which a tempered kernel dies out
+
+
+def exponents(order, skew):
+    difference = 2 / np.pi * np.arctan(skew * np.tan(np.pi * order / 2)) if order != 2 else 0
+    return round((order + difference) / 2, 14), round((order - difference) / 2, 14)
+
+
+def binomial(a, b, count):
+    """The coefficients of (1 - z)^a (1 - 1/z)^b, from lag -count to count."""
+    k, middle = np.arange(count), gamma(a + b + 1) * rgamma(a + 1) * rgamma(b + 1)
+    ahead, behind = (middle * np.cumprod(np.r_[1, (k - p) / (k + 1 + q)]) for p, q in ((a, b), (b, a)))
+    return np.r_[behind[:0:-1], ahead]
+
+
+def entries(order, skew, scheme, count):
+    if scheme == "centered4":
+        return binomial(order / 2, order / 2, count) + order / 24 * binomial(order / 2 + 1, order / 2 + 1, count)
+    if scheme == "grunwald" and order != 1:
+        g = np.cumprod(np.r_[1, 1 - (order + 1) / np.arange(1, count + 2)])
+        left = np.r_[np.zeros(count - 1), g] if order > 1 else np.r_[np.zeros(count), g[:-1]]
+        return ((1 + skew) * left + (1 - skew) * left[::-1]) / (2 * np.cos(np.pi * order / 2))
+    a, b = exponents(order, skew)
+    plain, share = binomial(a, b, count + 1), abs(a - b) / 2
+    return ((1 - share) * plain + share * np.roll(plain, 1 if a < b else -1))[1:-1] / np.cos(np.pi * share)
+
+
+def tempered(order, skew, scheme, rate):
+    lags = np.arange(-LONG, LONG + 1)
+    values = entries(order, skew, scheme, LONG) * np.exp(-rate * np.abs(lags))
+    cosine = np.cos(np.pi * order / 2)
+    mean = (-skew * order * rate ** (order - 1) / cosine if order < 1 else 0) - lags @ values
+    variance = order * rate ** (order - 2) * (-2 / np.pi if order == 1 else (order - 1) / cosine) - lags**2 @ values
+    variance = -abs(mean) if scheme == "grunwald" else variance
+    values[[LONG - 1, LONG + 1]] += (variance - mean) / 2, (variance + mean) / 2
+    values[LONG] -= values.sum()
+    return values
+
+
+def symbol(order, skew, scheme, theta):
+    ahead, behind = 1 - np.exp(-1j * theta), 1 - np.exp(1j * theta)
+    if scheme == "centered4":
+        return np.abs(ahead) ** order + order / 24 * np.abs(ahead) ** (order + 2)
+    if scheme == "grunwald" and order != 1:
+        left = ahead**order * np.exp(1j * theta * (order > 1))
+        return ((1 + skew) * left + (1 - skew) * left.conj()) / (2 * np.cos(np.pi * order / 2))
+    a, b = exponents(order, skew)
+    share = abs(a - b) / 2
+    return (
+        ahead**a * behind**b * (1 - share + share * np.exp(1j * theta * (-1 if a < b else 1))) / np.cos(np.pi * share)
+    )
+
+
+def line(n, h, edge, order, skew=0.0, scheme="centered", tempering=0.0):
+    values = tempered(order, skew, scheme, tempering * h) if tempering and order < 2 else None
+    if edge == "absorbing":
+        values = entries(order, skew, scheme, LONG) if values is None else values
+        return toeplitz(values[LONG:][:n], values[LONG::-1][:n]) / h**order
+    period = n if edge == "periodic" else 2 * n
+    if values is None:
+        column = np.fft.ifft(symbol(order, skew, scheme, 2 * np.pi * np.arange(period) / period)).real
+    else:
+        column = np.bincount(np.arange(-LONG, LONG + 1) % period, values)
+    whole = toeplitz(column, np.r_[column[0], column[:0:-1]]) / h**order
+    return whole if edge == "periodic" else whole[:n, :n] + whole[:n, : n - 1 : -1]
+
+
+def isotropic(grid, order, tempering=0.0):
+    """Balakrishnan's integral of the lattice's heat kernel, by Gauss-Legendre panels in log t."""
+    s, power = order / 2, grid.ndim + order - 2
+    laplacians = [line(n, h, edge, 2) for n, h, edge in zip(grid.shape, grid.spacing, grid.edges)]
+
+    def loss(t):  # the identity less the heat kernel
+        total = np.zeros((grid.size, grid.size))
+        for axis, (n, h, edge) in enumerate(zip(grid.shape, grid.spacing, grid.edges)):
+            if t < 1e-3 * h * h:
+                wide = line(n + 12, h, edge, 2) if edge == "absorbing" else laplacians[axis]
+                own = -sum(np.linalg.matrix_power(-t * wide, k) / math.factorial(k) for k in range(1, 7))
+                own = own[6:-6, 6:-6] if edge == "absorbing" else own
+            elif edge != "absorbing":
+                own = np.eye(n) - expm(-min(t, 50 * (n * h) ** 2) * laplacians[axis])
+            elif t < 1e8 * h * h:
+                own = np.eye(n) - toeplitz(ive(np.arange(n), 2 * t / h**2))
+            else:
+                own = np.eye(n) - toeplitz(np.exp(-((np.arange(n) * h) ** 2) / (4 * t)) * h / np.sqrt(4 * np.pi * t))
+            own = dense.kron([own if other == axis else np.eye(m) for other, m in enumerate(grid.shape)])
+            total += own - own @ total
+        return total
+
+    def repeated_erfc(x):
+        return quad(lambda y: np.exp(-((x + y) ** 2)), 0, 9, weight="alg", wvar=(power, 0), epsabs=1e-14)[0]
+
+    nodes, weights = np.polynomial.legendre.leggauss(12)
+    first, last = -60, 2 * math.ceil(np.log(8 / tempering) + 1) if tempering else 60
+    total = 0
+    for start in range(first, last, 2):
+        for t, weight in zip(np.exp(start + 1 + nodes), weights):
+            rarer = repeated_erfc(tempering * np.sqrt(t)) / repeated_erfc(0) if tempering else 1
+            total = total + weight * rarer * t**-s * loss(t)
+    total += np.exp(-s * first) * loss(np.exp(first)) / (1 - s)
+    total += 0 if tempering else np.exp(-s * last) * loss(np.exp(last)) / s
+    return total / -gamma(-s)
+
+
+def end_fit(own, other, count, theta):
+    """The weights of a run from one end, less 1, and δ; `count` points, the first θ from the edge."""
+    j, near, far = np.arange(count), max(other - own, 0) / 2, max(own - other, 0) / 2
+    c = theta - (1 + own) / 2 - near
+    rising, falling = (np.cumprod(np.r_[1, (j[:-1] + p) / (j[:-1] + 1)]) for p in (1 + own, own))
+    v = lfilter([1], [1 - near, near], rising + c * falling)
+    return gamma(1 + own) * v / (j + theta) ** own - 1, -(1 - far) * c / v[0]
+
+
+def runs(live, edge):
+    """Those of the points inside along a line, each with whether its low and its high end absorb."""
+    n = len(live)
+    if live.all() and edge != "absorbing":
+        return
+    order = np.roll(np.arange(n), -np.argmin(live)) if edge == "periodic" else np.arange(n)
+    for piece in np.split(order, np.flatnonzero(np.diff(live[order])) + 1):
+        if live[piece[0]]:
+            yield piece, edge != "reflecting" or piece[0] > 0, edge != "reflecting" or piece[-1] < n - 1
+
+
+def lines(grid, axis):
+    return np.moveaxis(np.arange(grid.size).reshape(grid.shape[::-1]), -1 - axis, -1).reshape(-1, grid.shape[axis])
+
+
+def fit(grid, axis, live, order, skew):
+    """Weights and diagonal gains for an array mask, whose edges lie at the first points outside."""
+    (a, b), weight, gain = exponents(order, skew), live * 1.0, np.zeros(grid.size)
+    for points in lines(grid, axis):
+        for run, low, high in runs(live[points], grid.edges[axis]):
+            for absorbs, own, other, inward in ((low, a, b, points[run]), (high, b, a, points[run[::-1]])):
+                if absorbs:
+                    excess, delta = end_fit(own, other, len(run), 1.0)
+                    weight[inward] += excess
+                    gain[inward[0]] += delta / np.cos(np.pi * (a - b) / 2) / grid.spacing[axis] ** order
+    return weight, gain * weight
+
+
+def drift(grid, axis, live, velocity, monotone):
+    formulas = {2: np.array([-1, 5, 2, 0]) / 6, 3: np.array([2, -13, 47, 27, -3, 0]) / 60}
+    matrix, n, edge = np.zeros((grid.size, grid.size)), grid.shape[axis], grid.edges[axis]
+    for points in lines(grid, axis):
+
+        def at(i, points=points):
+            return points[i % n] if (edge == "periodic" or 0 <= i < n) and live[points[i % n]] else None
+
+        for face in range(-1, n) if edge == "absorbing" else range(n - (edge == "reflecting")):
+            flux, low, high = np.zeros(grid.size), at(face), at(face + 1)
+            for width in () if monotone else (3, 2):
+                if None not in (used := [at(face + k) for k in range(1 - width, width + 1)]):
+                    central, upwind = ((formulas[width] + sign * formulas[width][::-1]) / 2 for sign in (1, -1))
+                    np.add.at(flux, used, central * velocity[used] + upwind * abs(velocity[low] + velocity[high]) / 2)
+                    break
+            else:
+                for point, part in ((low, max), (high, min)):
+                    if point is not None:
+                        flux[point] += part(velocity[point], 0)
+            for point, sign in ((low, 1), (high, -1)):
+                if point is not None:
+                    matrix[point] += sign * flux / grid.spacing[axis]
+    return matrix
+
+
+def matrix(
+    grid, orders, diffusivity=1.0, scheme="centered", skew=0.0, tempering=0.0, velocity=0.0, inside=None, **more
+):
+    """K on the points inside, and 0 elsewhere. A field is an array of all points in natural order."""
+
+    def each(values):
+        return values if isinstance(values, list | tuple) else [values] * grid.ndim
+
+    orders, diffusivity, skew, tempering, velocity = map(each, (orders, diffusivity, skew, tempering, velocity))
+    live = np.ones(grid.size, bool) if inside is None else inside != 0
+    total, whole = np.zeros((grid.size, grid.size)), more.get("isotropic") and grid.ndim > 1 and orders[0] < 2
+    for axis in [0] if whole else range(grid.ndim):
+
+        def along(beta, axis=axis):
+            own = line(
+                grid.shape[axis], grid.spacing[axis], grid.edges[axis], orders[axis], beta, scheme, tempering[axis]
+            )
+            return dense.kron([own if other == axis else np.eye(m) for other, m in enumerate(grid.shape)])
+
+        k, beta = np.broadcast_to(diffusivity[axis], grid.size), np.broadcast_to(skew[axis], grid.size)
+        low, high = beta[live].min(), beta[live].max()
+        if whole:
+            jumps = isotropic(grid, orders[0], tempering[0])
+        elif low == high:
+            jumps = along(low)
+        else:
+            jumps = ((high - beta)[:, None] * along(low) + (beta - low)[:, None] * along(high)) / (high - low)
+        jumps *= np.outer(live, live)
+        weight, gain = 1.0, 0.0
+        if scheme == "fitted":
+            assert not (whole or tempering[axis] or low < high), "these fits are judged against closed forms"
+            weight, gain = fit(grid, axis, live, orders[axis], low)
+            if low == 0 and inside is not None:
+                gain = np.maximum(gain, -jumps @ weight)
+        if more.get("form", "conservative") == "conservative":
+            rates = np.sqrt(np.outer(k, k)) * jumps
+            own = rates + np.diag(k * jumps.sum(axis=0) - rates.sum(axis=0))
+        else:
+            own = k[:, None] * jumps
+        total += own * weight + np.diag(k * gain)
+    for axis, speed in enumerate(velocity):
+        if np.any(speed):
+            total += drift(grid, axis, live, np.broadcast_to(speed, grid.size), scheme == "grunwald")
+    return total * np.outer(live, live)
+
+
+def draw(random, largest=(40, 9, 5)):
+    """A grid and the keys of a random operator, with fields as functions of the coordinates."""
+    from petsc_riesz import Grid
+
+    ndim = random.integers(1, 4)
+    shape = random.integers(1, largest[ndim - 1] + 1, ndim)
+    edges = random.choice(["absorbing", "periodic", "reflecting"], ndim, p=[0.5, 0.25, 0.25]).tolist()
+    grid = Grid(shape, [(0, random.uniform(0.6, 2)) for _ in shape], edges)
+
+    def sometimes(chance, value, otherwise=0.0):
+        return value if random.random() < chance else otherwise
+
+    def field(low, high):
+        waves, phase = random.uniform(1, 6, ndim), random.uniform(0, 6)
+        return lambda *x: low + (high - low) * (1 + np.sin(phase + sum(map(np.multiply, waves, x)))) / 2
+
+    scheme = str(random.choice(["fitted", "fitted", "centered", "centered", "grunwald", "centered4"]))
+    whole = scheme == "centered" and ndim > 1 and random.random() < 0.4
+    form = str(random.choice(["conservative", "pointwise"]))
+    keys = {
+        "scheme": scheme,
+        "isotropic": whole,
+        "form": form,
+        **{key: [] for key in ("orders", "diffusivity", "skew", "tempering")},
+    }
+    for axis in range(ndim):
+        order = sometimes(
+            0.8,
+            random.uniform(1.15, 1.95),
+            sometimes(0.5, 2.0, 1.5 if scheme == "grunwald" else random.uniform(0.3, 0.85)),
+        )
+        skewed = not whole and scheme != "centered4" and edges[axis] != "reflecting"
+        varying = field(-1, 1) if form == "pointwise" and scheme != "fitted" else 1.0
+        keys["orders"].append(order)
+        keys["diffusivity"].append(sometimes(0.4, field(0.1, 2), random.uniform(0.2, 2)))
+        keys["skew"].append(sometimes(0.4 * skewed, sometimes(0.6, random.uniform(-1, 1), varying)))
+        keys["tempering"].append(sometimes(0.3 * (scheme in ("centered", "grunwald")), 10 ** random.uniform(0, 1.3)))
+    if whole:
+        keys |= {key: keys[key][:1] * ndim for key in ("orders", "diffusivity", "tempering")}
+    keys["velocity"] = [sometimes(0.25, sometimes(0.5, random.uniform(-5, 5), field(-2, 4))) for _ in shape]
+    mask = dense.sample(grid, field(-1, 3)) > 0
+    keys["inside"] = mask if random.random() < 0.3 and 0 < mask.sum() < mask.size else None
+    return grid, keys
+
+
+def from_keys(grid, keys):
+    def sampled(value):
+        return (
+            [dense.sample(grid, item) if callable(item) else item for item in value]
+            if isinstance(value, list)
+            else value
+        )
+
+    return matrix(grid, **{key: sampled(value) for key, value in keys.items()})
