@@ -1,3 +1,4 @@
+from .config.settings import Settings
 from .errors import ConvergenceError, InputError
 from .evolution.refinement import refine
 from .evolution.result import Result
@@ -12,7 +13,6 @@ from .plugin.configure import configure
 from .plugin.convergence import check_converged
 from .plugin.creation import add_sparse, create_operator
 from .plugin.matrix import RieszMat
-from .config.settings import Settings
 from .plugin.spectral import FastDiagonalizationPC, TauPC
 from .problems.files import load_problem
 from .problems.problem import Problem

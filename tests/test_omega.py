@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,8 @@ import petsc_riesz as riesz
 from petsc_riesz.relaxation import model
 from petsc_riesz.relaxation.spectrum import Spectrum
 from petsc_riesz.relaxation.weight import choose
-from petsc_riesz.tuning.judging import judge
-from petsc_riesz.tuning.systems import Family
+from petsc_riesz.tuning.judging import RULES, judge
+from petsc_riesz.tuning.systems import FAMILIES, Family
 
 SHIPPED = model.load(model.SHIPPED)
 FORMAT_1 = """{"format": 1, "settings": {}, "regressors": {"banded": {"features": ["n"], "prior": 0.7,
@@ -59,11 +60,17 @@ def test_the_prediction_is_near_the_best_omega():
     assert means["gpr"] < means["1"]
 
 
+def test_the_prediction_beats_every_fixed_rule_on_the_whole_family():
+    means = judge("banded", SHIPPED["banded"], replace(FAMILIES["banded"], axes=(2,)), problems=25, seed=7)
+    assert means["gpr"] <= 0.97 * min(means[rule] for rule in RULES)
+    assert means["gpr"] <= 1.1 * means["best"]
+
+
 def test_training_is_reproducible_and_its_model_can_be_selected(tmp_path, options):
     for name in "ab":
         train_omega(tmp_path / name, "--problems", 8, "--axes", 2, "--orders", 1.3, 1.7, "--anisotropy", 3)
     assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text()
-    assert json.loads((tmp_path / "a").read_text())["settings"]["orders"] == [1.3, 1.7]
+    assert json.loads((tmp_path / "a").read_text())["settings"]["banded"]["orders"] == [1.3, 1.7]
     assert 0.8 < solved_with(tmp_path / "a", options, "-riesz_paper")["omega"][0] < 0.95
 
 
@@ -83,7 +90,7 @@ def test_format_1_opens(tmp_path, options):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ('"format": 1', '"format": 2', "format"),
+        ('"format": 1', '"format": 3', "format"),
         ("[0.01]", "[]", "do not match"),
         ("}}}", "", "truncated"),
         ("banded", "galerkin", "has no model for banded levels"),

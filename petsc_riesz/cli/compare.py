@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from mpi4py import MPI
 
+from ..config import database
+from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError
 from ..evolution.contest import Entry, race
 from ..evolution.timing import settled
 from ..output.files import claim, write_bytes
 from ..output.pictures import STILL, new_figure, save_figure
 from ..output.report import json_lines
-from ..config import database
-from ..config.settings import Settings
 from .solve import load
 from .terminal import command_options, show, show_table
 from .unused import refuse_unused

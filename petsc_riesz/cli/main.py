@@ -52,8 +52,8 @@ def main() -> int:
 
 
 def _dispatch(arguments: Arguments) -> None:
-    from ..evolution.failures import unwrapped
     from ..config import options
+    from ..evolution.failures import unwrapped
     from .terminal import show
 
     if not arguments.words:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mpi4py import MPI
 
+from ..config.settings import Settings
 from ..errors import InputError
 from ..evolution.paths import check_distinct, inputs
 from ..evolution.solve import Observer, solve
@@ -14,7 +15,6 @@ from ..output.progress import Progress
 from ..output.recorder import Output
 from ..output.report import Report, summary
 from ..parallel.agree import together
-from ..config.settings import Settings
 from ..problems.files import load_problem
 from ..problems.problem import Problem
 from .terminal import command_options, show_table

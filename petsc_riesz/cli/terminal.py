@@ -9,8 +9,8 @@ from typing import Any
 from mpi4py import MPI
 from petsc4py import PETSc
 
-from ..errors import InputError
 from ..config import database, options
+from ..errors import InputError
 
 
 def show(text: str) -> None:

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
+from ..config import database, options
 from ..errors import InputError, suggestion
 from ..evolution.run import Run
 from ..evolution.solve import Observer
-from ..config import database, options
 
 # PETSc reads these when it has something to show, or as it shuts down.
 _READ_LATE = re.compile(

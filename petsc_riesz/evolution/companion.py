@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ..numerics.grid import Array
 from ..config.settings import Settings
+from ..numerics.grid import Array
 from .equation import Equation
 from .instability import Instability
 from .integrator import State

@@ -10,10 +10,10 @@ from time import perf_counter
 from mpi4py import MPI
 from petsc4py import PETSc
 
+from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError
 from ..plugin.configure import apply_settings
 from ..plugin.convergence import check_converged
-from ..config.settings import Settings
 from ..problems.problem import Problem
 from .failures import unwrapped
 from .run import Run

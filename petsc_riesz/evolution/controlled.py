@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from petsc4py import PETSc
 
-from ..errors import ConvergenceError
-from ..numerics.grid import Array
 from ..config import options
 from ..config.settings import Settings
+from ..errors import ConvergenceError
+from ..numerics.grid import Array
 from .equation import Equation
 from .instability import Instability
 from .integrator import State

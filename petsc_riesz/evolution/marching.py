@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 from petsc4py import PETSc
 
-from ..errors import ConvergenceError
 from ..config.settings import Settings
+from ..errors import ConvergenceError
 from .companion import Companion
 from .equation import Equation
 from .failures import reason

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mpi4py import MPI
 
+from ..config.settings import Settings
 from ..errors import InputError
 from ..parallel.agree import together
-from ..config.settings import Settings
 from ..problems.problem import Problem
 
 

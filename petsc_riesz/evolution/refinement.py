@@ -10,11 +10,11 @@ import numpy as np
 from mpi4py import MPI
 from petsc4py import PETSc
 
+from ..config.settings import Settings
 from ..errors import InputError
 from ..numerics.grid import Box, Grid
 from ..parallel.window import Window
 from ..plugin.machine import check_memory, mpi_comm
-from ..config.settings import Settings
 from ..problems.problem import Problem
 from .result import Result, norms
 from .solve import Observer, integrate

@@ -29,6 +29,7 @@ class Result:
     solver: dict[str, Any]  # method, omega for each level, omega_source
     stepping: dict[str, Any]
     unresolved: list[str]
+    undershoot: float | None  # how far below 0 the scheme has taken u, relative to its peak, if that matters
     seconds: float
     partition: Partition = field(repr=False)
     local: Array = field(repr=False)  # this rank's slab of u, indexed [x, y, z]

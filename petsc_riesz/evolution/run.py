@@ -9,12 +9,12 @@ import numpy as np
 from mpi4py import MPI
 from petsc4py import PETSc
 
+from ..config.settings import Settings
 from ..errors import ConvergenceError
 from ..numerics.grid import Array
 from ..parallel.partition import Partition
 from ..plugin.configure import describe
 from ..plugin.machine import check_build, check_memory, share_cores
-from ..config.settings import Settings
 from ..problems.labels import labelled
 from ..problems.problem import Problem
 from .controlled import Controlled
@@ -159,6 +159,7 @@ class Run:
             solver=describe(self.ksp),
             stepping=stepping,
             unresolved=self.unresolved,
+            undershoot=None,
             seconds=self.seconds,
             partition=self.partition,
             local=np.array(self.shown()[0]).T,

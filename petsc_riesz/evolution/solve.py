@@ -11,10 +11,10 @@ from pathlib import Path
 from mpi4py import MPI
 from petsc4py import PETSc
 
+from ..config.settings import Settings
 from ..errors import ConvergenceError
 from ..numerics.grid import Grid
 from ..plugin.machine import mpi_comm
-from ..config.settings import Settings
 from ..problems.problem import Problem
 from .failures import unwrapped
 from .paths import check_distinct, inputs

@@ -7,10 +7,10 @@ from functools import partial
 
 from petsc4py import PETSc
 
-from ..errors import InputError
 from ..config import database
-from ..plugin.configure import apply_settings
 from ..config.settings import Settings
+from ..errors import InputError
+from ..plugin.configure import apply_settings
 from .equation import Equation
 from .failures import unwrapped
 from .guess import Guess

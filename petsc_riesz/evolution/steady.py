@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from petsc4py import PETSc
 
-from ..errors import ConvergenceError, InputError
 from ..config.settings import Settings
+from ..errors import ConvergenceError, InputError
 from .equation import Equation
 from .failures import reason
 from .integrator import Integrator, State

@@ -10,9 +10,9 @@ import numpy as np
 from mpi4py import MPI
 from petsc4py import PETSc
 
-from ..numerics.grid import Array
 from ..config import options
 from ..config.settings import TIMING_OPTIONS, Settings
+from ..numerics.grid import Array
 from .equation import Equation
 from .guess import Guess
 from .integrator import State

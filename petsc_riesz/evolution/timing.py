@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from ..errors import InputError
-from ..numerics.grid import as_typed
 from ..config import options
 from ..config.settings import Settings
+from ..errors import InputError
+from ..numerics.grid import as_typed
 from ..problems.problem import MAX_STEPS, METHODS, Problem
 
 _TIMES = options.Kind("X,...", "times joined by commas", options.REALS.parse)

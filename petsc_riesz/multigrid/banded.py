@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -11,11 +12,9 @@ from numpy.typing import NDArray
 from petsc4py import PETSc
 
 from ..numerics import stencil
-from ..numerics.bands import REACH, band
+from ..numerics.bands import REACH, band, shortfall
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
-from ..numerics.edge_fit import End
-from ..numerics.grid import Array, Box, along, cells
-from ..numerics.schemes import exponents
+from ..numerics.grid import Array, Box, cells
 from ..parallel.agree import extremes
 from ..parallel.events import event
 from ..parallel.partition import Partition
@@ -29,7 +28,10 @@ from .transfer import Transfer
 
 _SINGLE_CONDITION = 1e7  # beyond this, rounding x to single precision would undo the smoothing
 _NO_SWEEPS, _NOTHING = np.empty((0, 2)), np.empty(0)
-LAB = {"soft": 0.4, "steep": 0.4, "stiff": 0.0, "fit": 1.0}
+
+# scripts/sweep_constants shows what these two do to the iteration counts.
+_SOFTENING = 0.4  # the share of the last spring that an edge gives up, for each unit of 2 - order
+_STEEPNESS = 0.4  # how far the interpolation at an edge goes from a straight line toward distance^(order/2)
 
 
 class BandedLevel(Level):
@@ -38,40 +40,64 @@ class BandedLevel(Level):
     def __init__(self, surrogate: Surrogate, grid: LevelGrid, partition: Partition, finer: BandedLevel | None) -> None:
         super().__init__(grid, partition)
         self._finer, self._edges, self._transposed = finer, surrogate.stiffness.grid.edges, surrogate.transposed
-        self.symmetric = surrogate.symmetric
-        self._fitted = surrogate.stiffness.scheme == "fitted"
+        self.symmetric, self._fitted = surrogate.symmetric, surrogate.stiffness.scheme == "fitted"
         fine = surrogate.stiffness.grid.shape
         self._volume = math.prod(cells(n, edge) / cells(m, edge) for n, m, edge in zip(fine, grid.shape, self._edges))
-        self.strands: list[Strand] = list(surrogate.strands)
+        self._true: Sequence[Strand] = surrogate.strands
         if finer is not None:
-            self.transfer = Transfer(
-                finer.partition, partition, self._edges, [finer._exponents(a) for a in range(len(fine))]
-            )
-            self.strands = [
-                replace(s, weight=self.transfer.averaged(s.weight)) if s.varies else s for s in finer.strands
-            ]
-        self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self.strands]
-        self._mean = self._volume * sum(s.mean * band(k)[REACH] for s, k in zip(self.strands, self._kernels))
+            exponents = [finer._exponent(axis) for axis in range(len(fine))]
+            self.transfer = Transfer(finer.partition, partition, self._edges, exponents)
+            self._true = [self._averaged(strand) for strand in finer._true]
+        self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self._true]
+        self.strands = [strand.times(self._stiffening(number)) for number, strand in enumerate(self._true)]
+        centres = [self._volume * band(kernel)[REACH] for kernel in self._kernels]
+        self._mean = sum(strand.mean * centre for strand, centre in zip(self.strands, centres))
+        self._centre = np.ravel(sum(strand.weight * centre for strand, centre in zip(self.strands, centres)))
+        self._jump = self._largest_jump() if any(strand.varies for strand in self.strands) else 0.0
         self._lowest = self._volume * surrogate.lowest
         self._windows: dict[int, Window] = {}
         self._bands: dict[tuple[int, type], list[NDArray]] = {}
         self._blocks: dict[tuple[int, type], tuple[stencil.Block, NDArray]] = {}
-        self._centre: Array = np.array([self._mean])
-        if any(strand.varies for strand in self.strands):
-            total = sum(s.weight * (self._volume * band(k)[REACH]) for s, k in zip(self.strands, self._kernels))
-            self._centre = np.ravel(total)
 
-    def _exponents(self, axis: int) -> tuple[float, float]:
-        own = [
-            (s.mean * samples(k).half, s.kernel)
+    def _averaged(self, strand: Strand) -> Strand:
+        """A conservative rate is the product of two roots, so it is those that are averaged."""
+        if not isinstance(strand.weight, np.ndarray):
+            return strand
+        if strand.form == "conservative":
+            return replace(strand, weight=self.transfer.averaged(np.sqrt(strand.weight)) ** 2)
+        return replace(strand, weight=self.transfer.averaged(strand.weight))
+
+    def _stiffening(self, number: int) -> float:
+        """A factor on a strand, which makes up for what the finer levels do to this level's long waves.
+
+        Their bands miss a part of the symbol there, so their residuals miss that part of what their sweeps
+        have done. Each of the four sweeps of a visit does about 1/diagonal.
+        """
+        kernel, excess, level = self._kernels[number], 0.0, self._finer
+        while level is not None:
+            own = level._kernels[number]
+            missed = shortfall(own, own.ratio / kernel.ratio)
+            excess, level = excess + missed * level.strands[number].mean * level._volume / level._mean, level._finer
+        return 1 + 4 * excess
+
+    def _largest_jump(self) -> float:
+        """Collective. Of the diagonal between two neighbours, in decades."""
+        wraps = [edge == "periodic" for edge in self._edges]
+        window = Window(
+            self.partition, lambda box: list(map(widened, box, [1] * 3, self.grid.shape, wraps)), self.partition
+        )
+        logs = window.gather(np.log10((self._centre / self._mean).astype(np.float32).clip(1e-6)))
+        jumps = [np.abs(np.diff(logs, axis=axis)).max(initial=0) for axis in range(logs.ndim)]
+        return round(min(extremes(jumps, self.partition.comm)[1], 4), 3)
+
+    def _exponent(self, axis: int) -> float:
+        """That of the interpolation at the edges. The strongest strand decides."""
+        pairs = [
+            (s.mean * samples(k).half, s.kernel.order)
             for s, k in zip(self.strands, self._kernels)
             if s.axis == axis and s.form != "drift"
         ]
-        if not own:
-            return 1.0, 1.0
-        kernel = max(own, key=lambda pair: pair[0])[1]
-        a, b = exponents(kernel.order, 0.0)
-        return 1 - LAB["steep"] * (1 - a), 1 - LAB["steep"] * (1 - b)
+        return 1 - _STEEPNESS * (1 - max(pairs, default=(0, 2))[1] / 2)
 
     def interpolation(self) -> PETSc.Mat:
         assert self._finer
@@ -86,16 +112,14 @@ class BandedLevel(Level):
             np.maximum(shift, 0, out=shift)
         self._unrestricted: Array | None = shift
         least = extremes(shift, self.partition.comm)[0]
-        self.spectrum = Spectrum.of(self.grid, self._parts(), least / self._volume)
+        parts = [(s.axis, kernel, s.mean, band(kernel)[REACH]) for s, kernel in zip(self.strands, self._kernels)]
+        self.spectrum = Spectrum.of(self.grid, parts, least / self._volume, self._jump)
         self._unit = self._mean + least or 1.0
         self._condition = self._unit / (least + self._lowest or self._unit / max(self.grid.shape) ** 2)
         self._shift, self._damping = np.empty((2, len(shift)), np.float32)
         stencil.coefficients(shift, self._centre, self._unit, self._shift, self._damping)
         self._move_edges()
         self._blocks.clear()
-
-    def _parts(self):
-        return [(s.axis, k, s.mean, band(k)[REACH]) for s, k in zip(self.strands, self._kernels)]
 
     def take_shift(self) -> Array:
         """For the next level to restrict. It is as large as a vector, and so is not kept."""
@@ -110,10 +134,9 @@ class BandedLevel(Level):
             points = self.partition.box[strand.axis]
             if kernel.fine.edge != "absorbing" or strand.form == "drift" or not shift.size:
                 continue
-            behind = 1 - 1 / kernel.ratio + LAB["fit"] * self._fitted / kernel.ratio
-            gain = (
-                LAB["soft"] * (2 - kernel.fine.order) * behind * (band(kernel)[REACH + 1] + band(kernel)[REACH - 1]) / 2
-            )
+            behind = 1 - (not self._fitted) / kernel.ratio  # a fitted scheme's own solution is not behind
+            spring = (band(kernel)[REACH + 1] + band(kernel)[REACH - 1]) / 2
+            gain = _SOFTENING * (2 - kernel.fine.order) * behind * spring
             for point in {0, kernel.n - 1} & {*points[:1], *points[-1:]}:
                 face = stretch(strand.axis, point - points.start, 1)
                 weight = strand.weight[face] if strand.varies else strand.weight

@@ -124,7 +124,7 @@ class Cycle:
         for level in self.levels:
             level.update(surrogate)
         matrix, last = None, self.levels[-1].partition
-        if 0 < last.sizes[0] and last.sizes[1] <= DENSE:
+        if last.sizes[0] > 0 and last.sizes[1] <= DENSE:
             matrix = self.levels[-1].dense()
             if surrogate.singular:  # any value will do for the constants, which the PC removes
                 matrix += (np.trace(matrix) or 1) / matrix.size

@@ -15,8 +15,8 @@ from scipy import sparse
 from ..numerics.coarsening import LevelGrid, LevelKernel
 from ..numerics.galerkin import GalerkinAxis, interpolation
 from ..numerics.grid import Array, separable
-from ..parallel.product import toeplitz_product
 from ..parallel.partition import Partition
+from ..parallel.product import toeplitz_product
 from ..relaxation.spectrum import Spectrum
 from ..relaxation.weight import SAFETY
 from ..transport.surrogate import Surrogate

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..numerics.bands import REACH, WIDTH, band
+from ..numerics.bands import REACH, WIDTH, band, negative_rates
 from ..numerics.coarsening import LevelKernel
 from ..numerics.grid import along
 from ..parallel.partition import Partition
 from ..parallel.window import Window
 from ..transport.domain import stretch
+from ..transport.local import bridges
 from ..transport.surrogate import Strand
 
 LAGS = range(-REACH, REACH + 1)
@@ -40,7 +41,7 @@ class AxisStencil:
     ) -> None:
         """Collective. `block` gives the indices on each axis, for a rank's own box."""
         self._axis, self._n, self._ndim = axis, level.shape[axis], len(level.shape)
-        self._indices = block(level.box)[axis] if all(level.box) else np.arange(0)
+        self._indices = block(level.box)[axis][: None if level.box[axis] else 0]
         self.entries: list = [np.zeros((1,) * self._ndim, real)] * WIDTH
         for strand in strands:
             edge, row = strand.kernel.edge, (scale * band(LevelKernel(strand.kernel, self._n))).astype(real)
@@ -71,13 +72,17 @@ class AxisStencil:
             entries = [c * here * there for c, there in zip(facing, weights)]
             lost = sum(c * there for lag, c, there in zip(LAGS, row[::-1], weights) if lag)
             entries[REACH] = here * (here * row.sum() - lost)
+            if strand.varies and negative_rates(row).any():
+                springs = bridges(row, weights)
+                entries = [entry - spring for entry, spring in zip(entries, springs)]
+                entries[REACH] += sum(springs)
         elif (strand.form == "drift") != transposed:
             entries = [c * there for c, there in zip(facing, weights)]
         else:
             entries = [c * here for c in facing]
         if walled and strand.form == "drift":  # nothing passes the wall
             inside = [
-                along((0 <= self._indices + lag) & (self._indices + lag < self._n), self._axis, self._ndim)
+                along((self._indices + lag >= 0) & (self._indices + lag < self._n), self._axis, self._ndim)
                 for lag in LAGS
             ]
             entries = [entry * within for entry, within in zip(entries, inside)]

@@ -11,6 +11,7 @@ from petsc4py import PETSc
 from ..numerics import transfers
 from ..numerics.coarsening import interpolation_weights
 from ..numerics.grid import Array, Box
+from ..parallel.agree import extremes
 from ..parallel.events import event
 from ..parallel.partition import Partition
 from ..parallel.window import Window
@@ -19,9 +20,7 @@ from ..parallel.window import Window
 class Transfer:
     """diag(damping) P, where P interpolates. It is also the context of that Mat. All methods are collective."""
 
-    def __init__(
-        self, fine: Partition, coarse: Partition, edges: Sequence[str], exponents: Sequence[tuple[float, float]]
-    ) -> None:
+    def __init__(self, fine: Partition, coarse: Partition, edges: Sequence[str], exponents: Sequence[float]) -> None:
         self._fine, self._coarse, self._edges, self._exponents = fine, coarse, edges, exponents
         self._halved = [m < n for n, m in zip(fine.shape, coarse.shape)]
         self._down, self._restriction = self._plan(fine, coarse, down=True)
@@ -102,7 +101,8 @@ class Transfer:
         total, weight = np.empty((2, self._coarse.sizes[0]))
         self.restrict(values.reshape(-1), total)
         self.restrict(np.ones(values.size), weight)
-        return np.maximum(total / weight, 0).reshape(self._coarse.local_shape)
+        # An axis of an odd size has some negative weights.
+        return np.clip(total / weight, *extremes(values, self._fine.comm)).reshape(self._coarse.local_shape)
 
     def multTranspose(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
         self.restrict(x.array_r, y.array_w)

@@ -34,4 +34,18 @@ def band(kernel: LevelKernel) -> Array:
     if not kernel.fine.symmetric:
         odd = np.linalg.lstsq(2 * np.sin(np.outer(theta[1:], lags)) * weights, symbol[1:].imag * weights[:, 0])[0]
     row_sum = max(symbol[0].real - springs[0] @ even, 0)
+    if kernel.fine.scheme == "grunwald" and not kernel.fine.symmetric:  # it is monotone, and so its band must be
+        even = np.maximum(even, np.abs(odd))
     return np.r_[(-even - odd)[::-1], row_sum + 2 * even.sum(), odd - even]
+
+
+def negative_rates(row: Array) -> Array:
+    """From the entries of a row around its diagonal: at each distance, the size of the more negative rate."""
+    return np.maximum(np.maximum(row, row[::-1]), 0) * (np.arange(len(row)) != len(row) // 2)
+
+
+@lru_cache(maxsize=1024)
+def shortfall(kernel: LevelKernel, share: float) -> float:
+    """What the band misses of the symbol, on a wave with this share of the least frequency that it is fitted to."""
+    theta = share * _LONGEST_WAVE
+    return max(float(kernel.symbol(theta).real - np.cos(theta * np.arange(-REACH, REACH + 1)) @ band(kernel)), 0.0)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg import toeplitz
 
 from .grid import Array, cells, margin
 from .kernels import Kernel
@@ -95,13 +94,13 @@ def coarsen(
         strength = [1e-300 * (n > 1) for n in shape]
         for axis, kernel, weight in parts:
             strength[axis] += weight * samples(LevelKernel(kernel, shape[axis])).half * (shape[axis] > 1)
-        halve = tuple(value > (max(strength) / _STRONG if semi else 0) for value in strength)
+        halve = tuple(bool(value > (max(strength) / _STRONG if semi else 0)) for value in strength)
         grids.append(LevelGrid(shape, halve))
         shape = tuple(n >> chosen for n, chosen in zip(shape, halve))
     return [*grids, LevelGrid(shape, (False,) * len(shape))]
 
 
-def interpolation_weights(n: int, edge: str, points: NDArray, exponents: tuple[float, float]) -> Array:
+def interpolation_weights(n: int, edge: str, points: NDArray, exponent: float) -> Array:
     """For these points of an axis of n: the weights of the coarse points (i - 1) // 2 and the next.
 
     They are linear, but between the last coarse point and an absorbing edge they follow distance^exponent.
@@ -112,11 +111,11 @@ def interpolation_weights(n: int, edge: str, points: NDArray, exponents: tuple[f
     if edge == "absorbing":
         return np.array(
             [
-                np.where(last, np.abs(lower) ** exponents[1], lower) * ~first,
-                np.where(first, np.abs(upper) ** exponents[0], upper) * ~last,
+                np.where(last, np.abs(lower) ** exponent, lower) * ~first,
+                np.where(first, np.abs(upper) ** exponent, upper) * ~last,
             ]
         )
-    if edge == "periodic":  # only the very last point reaches around
-        first, last = np.zeros_like(first), last & (points < n - 1)
+    if edge == "periodic":  # only the last point reaches around, and the first if n is even
+        first, last = first & (n % 2 == 1), last & (points < n - 1)
     upper = np.where(first, 1, np.where(last, 0, upper))
     return np.array([1 - upper, upper])

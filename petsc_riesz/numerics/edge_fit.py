@@ -30,6 +30,8 @@ from .schemes import exponents
 # follows them instead; the next point is then the first.
 NEAREST = 0.2
 _EXACT = 64  # beyond so many points a series in θ replaces the power
+_SHORT = 6  # spacings
+_ON_EDGE = 2.0**-30  # as near as a crossing is found; such a point lies on the edge but for rounding
 _MIDDLE = 0.7  # the θ about which that series is taken
 
 
@@ -98,6 +100,24 @@ def combined(low: End, high: End, distances: Sequence[Array]) -> list[Share]:
     return [Share(e_low, g_low), Share(e_high, g_high)]
 
 
+def mend_short_runs(kernel: Kernel, shares: Sequence[Share], distances: Sequence[Array]) -> None:
+    """Change the gains of short runs, so that each row is exact for (distance · distance to the other end)^s.
+
+    The two ends disturb each other there, and a curved edge has such runs on any grid.
+    """
+    short = np.nonzero(distances[0] + distances[1] < _SHORT)
+    lags, end = np.arange(-_SHORT, _SHORT + 1), End.of(kernel, False)
+    low, high = distances[0][short][:, None] + lags, distances[1][short][:, None] - lags
+    live = (low > 0) & (high > 0)
+    low, high = np.where(live, low, math.inf), np.where(live, high, math.inf)
+    weight = 1 + sum(share.excess for share in combined(end, end, (low, high)))
+    values = np.where(live, low * high, 0) ** end.own
+    image = math.gamma(kernel.order + 1) / kernel.spacing**kernel.order
+    gain = (image - (weight * values) @ kernel.entries(range(-_SHORT, _SHORT + 1))) / values[:, _SHORT]
+    nearer = low[:, _SHORT] <= high[:, _SHORT]
+    shares[0].gain[short], shares[1].gain[short] = gain * nearer, gain * ~nearer
+
+
 def blended(kernels: Sequence[Kernel], distances: Sequence[Sequence[Array]]) -> list[Share]:
     """For the isotropic operator: the lines' shares, blended by the direction of the edge's normal.
 
@@ -106,10 +126,10 @@ def blended(kernels: Sequence[Kernel], distances: Sequence[Sequence[Array]]) -> 
     nearness = [(np.minimum(*pair) * kernel.spacing) ** -2.0 for kernel, pair in zip(kernels, distances)]
     total = np.maximum(sum(nearness), 1e-300)
     shares = []
-    for kernel, pair, near in zip(kernels, distances, nearness):
+    for line, pair, near in zip(kernels, distances, nearness):
         square = near / total
-        for excess, gain in combined(End.of(kernel, False), End.of(kernel, True), pair):
-            shares.append(Share(square * excess, square ** (1 - kernel.order / 2) * gain))
+        for excess, gain in combined(End.of(line, False), End.of(line, True), pair):
+            shares.append(Share(square * excess, square ** (1 - line.order / 2) * gain))
     return shares
 
 
@@ -148,6 +168,7 @@ def _fit(
         if distance == math.inf:
             excess[i] = 0
         elif distance < NEAREST:
+            distance *= _ON_EDGE if distance <= _ON_EDGE else 1
             excess[i] = -1
             gain[i] = size * math.gamma(1 + s) * (first - (1 + distance - offset) * second) / distance**s
         else:

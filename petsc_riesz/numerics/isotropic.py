@@ -115,6 +115,14 @@ class IsotropicKernel:
         losses = [known[key] for key in zip(self.laplacians, lengths)]
         return self._mixed([*(loss[:, chosen] for loss, chosen in zip(losses, across)), losses[-1]])[last]
 
+    def entries(self) -> Array:
+        """Those of the lags from 0 on, between absorbing edges: [z, y, x]."""
+        rule, impulses = self._rule, [np.arange(n) == 0 for n in self.grid.shape]
+        heat = [impulse - self._loss_by_lag(axis, rule[0]) for axis, impulse in enumerate(impulses)]
+        entries = -np.einsum("t," + ",".join("t" + name for name in "xyz"[: len(heat)]) + "->" + "xyz"[: len(heat)][::-1], rule[1], *heat)
+        entries.flat[0] = self.diagonal([range(1)] * len(heat)).item()
+        return entries
+
     def diagonal(self, box: Sequence[range]) -> Array:
         """At these points, shaped to broadcast against them."""
         losses = []

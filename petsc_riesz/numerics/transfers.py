@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from numba import boolean, float32, float64, int64
+from numba import boolean, float32, int64
 from numba.types import NamedTuple as Record
 from numpy.typing import NDArray
 

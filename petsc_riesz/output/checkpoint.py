@@ -7,10 +7,10 @@ from typing import Any
 
 from mpi4py import MPI
 
+from ..config.settings import Settings
 from ..errors import InputError
 from ..evolution.run import Run
 from ..parallel.agree import together
-from ..config.settings import Settings
 from ..problems.problem import Problem
 from . import migration, stored
 from .frames import Frame, Frames

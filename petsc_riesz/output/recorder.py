@@ -11,11 +11,11 @@ from pathlib import Path
 
 from mpi4py import MPI
 
+from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError, suggestion
 from ..evolution.result import Result
 from ..evolution.run import Run
 from ..evolution.solve import Observer
-from ..config.settings import Settings
 from ..problems.problem import Problem
 from . import formats, pictures, signals
 from .checkpoint import Checkpoint

@@ -6,7 +6,6 @@ import math
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
-
 from typing import Any
 
 import numpy as np

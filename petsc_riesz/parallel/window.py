@@ -67,7 +67,7 @@ class Window:
         parts = np.split(incoming, np.cumsum(self._sizes)[:-1]) if self._sizes else []
         outgoing = [
             (
-                np.multiply(block[selection], 1 / unit, dtype=float).astype(wire)
+                np.multiply(block[selection], 1 / unit, dtype=float).astype(wire, "C")
                 if unit
                 else np.ascontiguousarray(block[selection]),
                 rank,
@@ -118,7 +118,8 @@ def widened(points: range, depth: int, n: int, wraps: bool) -> NDArray:
 
 
 def _wanted(wanted: Callable[[Box], Sequence[NDArray]], box: Box) -> Sequence[NDArray]:
-    return wanted(box) if all(box) else [np.arange(0)] * len(box)
+    """A rank that owns nothing wants nothing."""
+    return [indices if points else indices[:0] for indices, points in zip(wanted(box), box)]
 
 
 def _overlap(indices: Sequence[NDArray], box: Box) -> tuple[list[NDArray], list[NDArray]] | None:

@@ -8,12 +8,12 @@ from typing import Any
 from petsc4py import PETSc
 
 from ..config import database, options
+from ..config.settings import Settings
+from ..multigrid.cycle import Cycle
 from .automatic import AutomaticPC
 from .convergence import TrueResidualTest, rounding_floor
-from ..multigrid.cycle import Cycle
 from .matrix import own_context
 from .preconditioner import own_preconditioner
-from ..config.settings import Settings
 
 _PETSC_RTOL = 1e-5
 # These methods can watch b - A x, which saves a preconditioner application as well.
@@ -37,6 +37,8 @@ def apply_settings(ksp: PETSc.KSP, settings: Settings) -> None:
     context = own_context(ksp.getOperators()[0]) if ksp.getOperators()[0].getType() else None
     symmetric &= context is None or not hasattr(context, "operator") or context.operator.transport.balanced
     ksp.setType("cg" if symmetric else "fgmres")
+    if not symmetric:
+        ksp.setGMRESRestart(100)
     if ksp.rtol == _PETSC_RTOL:
         ksp.setTolerances(rtol=settings.rtol)
     norm = PETSc.NormType.INFINITY if settings.max_norm else PETSc.NormType.NORM_2

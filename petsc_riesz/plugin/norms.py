@@ -9,7 +9,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..errors import InputError
-from ..numerics.grid import Array, along
+from ..numerics.grid import Array
 from ..numerics.kernels import Kernel
 from ..parallel.product import toeplitz_product
 from ..transport.process import times
@@ -23,7 +23,7 @@ def norm(mat: PETSc.Mat, operator: Operator, kind: int, bare: bool) -> float:
         raise InputError("MatNorm takes NORM_1, NORM_INFINITY or NORM_FROBENIUS, as for PETSc's own matrices")
     axes = [term.axis for term in transport.terms]
     overlap = (
-        transport.drifts or None in axes or len(set(axes)) < len(axes) or "reflecting" in transport.stiffness.grid.edges
+        transport.local or None in axes or len(set(axes)) < len(axes) or "reflecting" in transport.stiffness.grid.edges
     )
     if overlap or not bare:
         return _from_columns(mat, kind)

@@ -56,8 +56,6 @@ class Moments:
             kernel = replace(stiffness.kernel(axis), order=2.0, scheme="centered", tempering=0.0)
             spread, speed = scaled(self.diffusivity[axis]), scaled(self.velocity[axis])
             noise = 1e-6 * np.abs(scaled(self.diagonal))
-            if self.symmetric:
-                speed = 0 * speed
             # Upwind differences bring a diffusion of their own.
             spread = spread - np.abs(speed) * h / 2
             strands += Strand.of(axis, kernel, spread * (spread > noise * h**2), "conservative", partition)

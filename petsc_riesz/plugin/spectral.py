@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 from petsc4py import PETSc
@@ -13,7 +11,6 @@ from ..errors import InputError
 from ..numerics.bases import SineBasis
 from ..numerics.grid import Array, along
 from ..numerics.isotropic import IsotropicKernel
-from ..numerics.kernels import Kernel
 from ..numerics.toeplitz import Embedding
 from ..parallel.convolution import Convolution
 from ..parallel.diagonalized import DiagonalizedSolve, SplitSineSolve, eigenbases

@@ -21,7 +21,7 @@ from ..numerics.grid import Array
 SHIPPED = Path(__file__).with_name("omega.json")
 MOST_POINTS = 5000  # loading takes the cube of this
 
-Feature = Literal["low", "high", "order", "load", "halved", "n"]
+Feature = Literal["low", "high", "order", "load", "halved", "n", "odd", "jump", "sweeps"]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
@@ -63,7 +63,7 @@ class Regressor(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tr
 
 
 class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    format: Literal[1]
+    format: Literal[1, 2]  # the second may use the features odd, jump and sweeps
     settings: dict[str, Any]  # how the training problems were drawn
     regressors: dict[str, Regressor]  # by the kind of level: banded or galerkin
 

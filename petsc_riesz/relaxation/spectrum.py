@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -9,6 +10,8 @@ from itertools import compress
 import numpy as np
 
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
+
+_SLOW = 0.6  # two sweeps at this rate leave more of the short waves than the coarse levels do of the long ones
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,12 @@ class Spectrum:
     halved: int  # the axes that the next level halves
     n: int  # the longest axis, which only the paper's recipe uses
     odd: float = 0.0  # the greatest imaginary part
+    jump: float = 0.0  # the greatest ratio of two neighbours' diagonal entries, in decades
 
     @classmethod
-    def of(cls, grid: LevelGrid, parts: Sequence[tuple[int, LevelKernel, float, float]], shift: float) -> Spectrum:
+    def of(
+        cls, grid: LevelGrid, parts: Sequence[tuple[int, LevelKernel, float, float]], shift: float, jump: float = 0.0
+    ) -> Spectrum:
         """From each part's axis, kernel, weight and diagonal entry, and the level's least shift."""
         ends, diagonals, order = np.zeros((len(grid.shape), 4)), 0.0, 0.0
         for axis, kernel, weight, centre in parts:
@@ -42,9 +48,22 @@ class Spectrum:
             halved=sum(grid.halve),
             n=max(grid.shape),
             odd=sum(odd) / diagonal,
+            jump=jump,
         )
 
     @property
     def omega(self) -> float:
         """The weight that damps both ends equally."""
         return 2 / (self.low + self.high)
+
+    @property
+    def sweeps(self) -> int:
+        """Two will do unless the waves travel much faster than they decay, or short jumps cross a sharp contrast.
+
+        Travelling waves come in conjugate pairs, which an odd count cannot damp alike.
+        """
+        centre, real = (self.high + self.low) / 2, (self.high - self.low) / 2
+        rate = (real + self.odd) / (
+            centre + math.sqrt(self.low * self.high + self.odd**2)
+        )  # Chebyshev's, on an ellipse
+        return 4 if rate > _SLOW or (self.jump > 1.5 and self.order > 1.6) else 2

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,6 @@ from ..numerics.grid import Array
 from .model import Regressor
 from .spectrum import Spectrum
 
-LAB = {"centre": 0.0, "odd": 1.0, "count": 2}
 SAFETY = 1.9  # Jacobi converges for ω below 2 / λmax, and our bounds of λmax hold to within 1%
 _FAR = 0.7  # a prediction that keeps this share of the prior's uncertainty is far from the data
 
@@ -31,13 +29,11 @@ class Weight:
 
     def sweeps(self, spectrum: Spectrum, count: int | None = None) -> Array:
         """(ω, momentum) for each sweep of Chebyshev's iteration on an ellipse about 1/ω."""
-        centre = 1 / self.omega
-        focus = 0.0
+        centre, focus = 1 / self.omega, 0.0
         if self.source != "given":
-            centre += LAB["centre"] * spectrum.odd
-            focus = min(max(spectrum.high - centre, 0), centre) ** 2 - (LAB["odd"] * spectrum.odd) ** 2
+            focus = min(max(spectrum.high - centre, 0), centre) ** 2 - spectrum.odd**2
         rows, step = [], 1 / centre
-        for number in range(LAB["count"] if count is None else count):
+        for number in range(spectrum.sweeps if count is None else count):
             rows.append((step, centre * step - 1))
             step = 1 / (centre - focus * step / (4 if number else 2))
         return np.array(rows).reshape(-1, 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from ..errors import InputError
 from ..numerics.grid import AXIS_NAMES, Array
 from ..numerics.stiffness import COEFFICIENTS, Stiffness
 from ..parallel.agree import extremes
-from ..parallel.product import AxisProduct
 from .domain import Domain
 from .drift import Drift
+from .local import Local
 from .process import Coefficients, Plans, Process, Term, times
 from .surrogate import Strand, drift_strands
 
@@ -48,6 +48,7 @@ class Transport:
             for axis, speed in enumerate(stiffness.velocity)
             if speed != 0
         ]
+        self.local: list[Local] = [*self.drifts, *(part for process in self.processes for part in process.bridges)]
         self.gain: Any = sum(process.gain for process in self.processes)
         self._work: list[Array] = []
 
@@ -72,18 +73,16 @@ class Transport:
 
     @property
     def balanced(self) -> bool:
-        """Whether it is symmetric but for the fit."""
-        return not self.drifts and all(
+        """Whether it is symmetric, or else fitted to a box, where CG does as well as if it were."""
+        curved = self._live is not None and any(process.weighted for process in self.processes)
+        return not (self.drifts or curved) and all(
             len(p.mixture) == 1 and p.mixture[0][0].symmetric and (p.conservative or p.terms[0].left is None)
             for p in self.processes
         )
 
     @property
     def symmetric(self) -> bool:
-        return self.balanced and not any(
-            p.fitted and self.stiffness.orders[p.axis or 0] < 2 or p.fitted and self.domain.inside
-            for p in self.processes
-        )
+        return self.balanced and all(self.stiffness.orders[p.axis or 0] == 2 for p in self.processes if p.weighted)
 
     @property
     def keeps_constants(self) -> bool:
@@ -108,8 +107,8 @@ class Transport:
             y[...] = 0
         for number, term in enumerate(self.terms):
             self._apply(term, x, y, number > 0, transposed)
-        for drift in self.drifts:
-            drift.add(x, y, transposed)
+        for part in self.local:
+            part.add(x, y, transposed)
 
     def _apply(self, term: Term, x: Array, y: Array, add: bool, transposed: bool) -> None:
         left, right = (term.right, term.left) if transposed else (term.left, term.right)
@@ -132,7 +131,7 @@ class Transport:
         parts = [
             self.gain,
             *(term.diagonal(self.partition.box) for term in self.terms),
-            *(d.diagonal for d in self.drifts),
+            *(part.diagonal for part in self.local),
         ]
         total = sum(parts, np.zeros(()))
         if self._live is not None and (

@@ -50,8 +50,8 @@ class Exterior:
                 total += times(self._surroundings[process.axis, kernel].arrivals(data), process.diffusivity, share)
             if process.fitted:
                 total += self._from_fit(process, limits)
-        for drift in transport.drifts:
-            total += sum(rate * value for rate, (value, _) in zip(drift.inflow, limits[drift.axis]))
+        for part in transport.local:
+            total += sum(rate * value for rate, (value, _) in zip(part.inflow, limits[part.axis]))
         return total if domain.outside is None else np.where(domain.outside, 0, total)
 
     def _from_fit(self, process: Process, limits: list[list[tuple[Array, Array]]]) -> Array:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
-from ..numerics.edge_fit import End, Share, blended, combined
+from ..numerics import tangent_fit
+from ..numerics.bands import negative_rates
+from ..numerics.edge_fit import End, Share, blended, combined, mend_short_runs
 from ..numerics.grid import Array, along
 from ..numerics.isotropic import IsotropicKernel
 from ..numerics.kernels import Kernel
@@ -19,6 +22,7 @@ from ..parallel.convolution import isotropic_product
 from ..parallel.partition import Partition
 from ..parallel.product import Product, axis_product
 from .domain import Domain
+from .local import REACH, Bridges
 
 # For diffusivity, skew and velocity: on each axis a number, or an array that broadcasts against the block.
 Coefficients = Mapping[str, Sequence[Any]]
@@ -88,12 +92,35 @@ class Process:
             for kernel, share in self.mixture
         ]
         self._balance = self._balancing() if self.conservative else 0.0
+        for bridges in self.bridges:  # the fit assumes a smooth K, and must not undo them
+            self.edge_gain = np.where(bridges.bands[REACH] > 0, np.maximum(self.edge_gain, 0), self.edge_gain)
         self.gain = self.diffusivity * self.edge_gain + times(self._balance, self.weight if self.conservative else None)
+
+    @cached_property
+    def bridges(self) -> list[Bridges]:
+        kernel = self.mixture[0][0]
+        if (
+            not self.conservative
+            or self.axis is None
+            or not negative_rates(kernel.entries(range(-REACH, REACH + 1))).any()
+        ):
+            return []
+        bridges = Bridges(self.domain, self.axis, kernel, self._root, self.weight)
+        return [bridges] * self._comm.allreduce(bool(bridges.bands[REACH].any()), MPI.LOR)
 
     @property
     def fitted(self) -> bool:
         absorbs = self._live is not None or any(self.domain.grid.edges[axis] == "absorbing" for axis in self.axes)
         return self.stiffness.scheme == "fitted" and absorbs
+
+    @property
+    def tangent(self) -> bool:
+        """Whether a fit is by the tangent plane, which needs no weights."""
+        return self.axis is None and self._live is not None and tangent_fit.suits(self.mixture[0][0])
+
+    @property
+    def weighted(self) -> bool:
+        return self.fitted and not self.tangent
 
     def _mixture(self) -> Iterator[tuple[Any, Array | None]]:
         """Kernels with their shares. A skew that varies is a blend of its least and its greatest value."""
@@ -140,10 +167,15 @@ class Process:
 
     def shares(self, distances: Sequence[Sequence[Array]]) -> list[Share]:
         """Those of the fit, for the low and the high end on each of its axes."""
+        if self.tangent:
+            return tangent_fit.tangent_shares(self.mixture[0][0], distances)
         if self.axis is None:
             return blended([self.stiffness.kernel(axis) for axis in self.axes], distances)
         low, high = (self.stiffness.kernel(self.axis, self._skew_at(distance)) for distance in distances[0])
-        return combined(End.of(low, False), End.of(high, True), distances[0])
+        shares = combined(End.of(low, False), End.of(high, True), distances[0])
+        if self.domain.inside and low == high and low.symmetric and not low.tempering and low.order < 2:
+            mend_short_runs(low, shares, distances[0])
+        return shares
 
     def _skew_at(self, distance: Array) -> float:
         """Its mean over the points at one end of the runs."""

@@ -47,6 +47,9 @@ class Strand:
     def varies(self) -> bool:
         return isinstance(self.weight, np.ndarray)
 
+    def times(self, factor: float) -> Strand:
+        return self if factor == 1 else replace(self, weight=factor * self.weight, mean=factor * self.mean)
+
 
 def drift_strands(stiffness: Stiffness, axis: int, velocity: Any, partition: Partition) -> list[Strand]:
     """Collective."""

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from ..errors import InputError
 from ..config import options
+from ..errors import InputError
 from ..problems.files import load_problem
 from ..relaxation import model
 from .judging import judge
-from .systems import Family
+from .systems import FAMILIES
 from .training import train, train_as_in_paper
-from .trial import USES
+
+_PROBLEMS = {"galerkin": 300, "banded": 900}
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("train_omega", description=__doc__)
-    add, family, count = parser.add_argument, Family(), options.COUNT.parse
+    add, count = parser.add_argument, options.COUNT.parse
     add("file", nargs="?", type=Path, default=model.SHIPPED, help="the model (default: the shipped one)")
-    add("--problems", type=count, help="how many for each kind of level (default: 300, or 50 to judge)")
+    add(
+        "--problems",
+        type=count,
+        help="how many for each kind of level (default: 300 Galerkin and 900 banded; 50 to judge)",
+    )
     add("--seed", type=count, default=1)
-    add("--axes", type=int, nargs="+", choices=(1, 2, 3), default=family.axes)
-    add("--orders", type=float, nargs=2, metavar=("LOW", "HIGH"), default=family.orders)
-    add("--anisotropy", type=options.POSITIVE.parse, default=family.anisotropy)
+    add("--axes", type=int, nargs="+", choices=(1, 2, 3))
+    add("--orders", type=float, nargs=2, metavar=("LOW", "HIGH"))
+    add("--anisotropy", type=options.POSITIVE.parse)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--paper", metavar="PROBLEM", help="the paper's recipe, on a gallery name or a file")
     mode.add_argument("--judge", action="store_true", help="train nothing: compare the model with other omegas")
@@ -40,19 +45,22 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = _arguments()
-    family = Family(tuple(arguments.axes), tuple(arguments.orders), arguments.anisotropy)
+    ranges = {name: value for name in ("axes", "orders", "anisotropy") if (value := getattr(arguments, name))}
+    families = {kind: replace(family, **ranges) for kind, family in FAMILIES.items()}
     if arguments.judge:
         for kind, regressor in model.load(arguments.file).items():
-            means = judge(kind, regressor, family, arguments.problems or 50, arguments.seed)
+            means = judge(kind, regressor, families[kind], arguments.problems or 50, arguments.seed)
             print(f"{kind} levels, mean iterations:", ", ".join(f"{k} {v:.2f}" for k, v in means.items()))
         return
     if arguments.paper:
         settings = {"paper": arguments.paper}
         regressors = {"galerkin": train_as_in_paper(load_problem(arguments.paper))}
     else:
-        settings = {"problems": arguments.problems or 300, "seed": arguments.seed, **asdict(family)}
-        regressors = {kind: train(kind, family, settings["problems"], arguments.seed) for kind in USES}
-    model.save(model.Model(1, settings, regressors), arguments.file)
+        counts = {kind: arguments.problems or count for kind, count in _PROBLEMS.items()}
+        drawn = {kind: {"problems": counts[kind], **asdict(family)} for kind, family in families.items()}
+        settings = {"seed": arguments.seed, **drawn}
+        regressors = {kind: train(kind, family, counts[kind], arguments.seed) for kind, family in families.items()}
+    model.save(model.Model(2, settings, regressors), arguments.file)
     print(f"Wrote {arguments.file}")
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
 
-from ..numerics.grid import Grid
+from ..numerics.grid import EDGES, Array, Grid
 from ..numerics.stiffness import Stiffness
 from ..plugin.creation import create_operator
 
@@ -22,6 +23,7 @@ class Family:
     orders: tuple[float, float] = (0.6, 2.0)
     anisotropy: float = 12.0  # the largest ratio of two axes' diagonal entries
     growth: float = 1.0  # a factor on the number of points along each axis
+    general: bool = False  # whether they have more than plain Riesz derivatives on a box
 
     def draw(self, random: np.random.Generator) -> tuple[PETSc.Mat, PETSc.Vec]:
         """A serial operator and a smooth right-hand side, for the caller to destroy."""
@@ -36,7 +38,46 @@ class Family:
         # Half of the problems have a shift that matters on the finest level.
         exponents = ((-6, -2), (-2, 0.5))[random.integers(2)]
         shift = shares.sum() * 10 ** random.uniform(*exponents) * np.exp(bump / 3)
-        mat = create_operator(grid, orders, shares / diagonals, shift, scheme, comm=PETSc.COMM_SELF)
+        keys = {
+            "grid": grid,
+            "orders": orders,
+            "diffusivity": list(shares / diagonals),
+            "shift": shift,
+            "scheme": scheme,
+        }
+        if self.general:
+            keys |= _particulars(random, keys, ripple)
+        mat = create_operator(**keys, comm=PETSc.COMM_SELF)
         b = mat.createVecLeft()
-        b.array_w[:] = np.ravel(0.5 + np.cos(ripple))
+        b.array_w[:] = np.ravel((0.5 + np.cos(ripple)) * keys.get("inside", 1))
         return mat, b
+
+
+def _particulars(random: np.random.Generator, plain: dict[str, Any], ripple: Array) -> dict[str, Any]:
+    """Each of the other keys, with some chance."""
+    grid, orders, diffusivity = plain["grid"], plain["orders"], plain["diffusivity"]
+    edges = random.choice(EDGES, grid.ndim, p=(0.8, 0.1, 0.1)).tolist()
+    keys: dict[str, Any] = {"grid": Grid(grid.shape, edges=edges), "scheme": str(random.choice(["fitted", "centered"]))}
+    kind = random.choice(["symmetric", "isotropic", "skewed", "drifting"], p=(0.45, 0.1, 0.3, 0.15))
+    if kind == "isotropic":
+        keys |= {"isotropic": True, "orders": orders[0], "diffusivity": (diffusivity := diffusivity[:1])}
+    elif kind == "skewed":  # near order 1 a skewed derivative is all drift
+        allowed = (np.array(edges) != "reflecting") & (np.abs(orders - 1) > 0.15)
+        keys["skew"] = list(random.uniform(-1.3, 1.3, grid.ndim).clip(-1, 1) * allowed)
+    elif kind == "drifting":  # at Péclet numbers of a cell from 0.03 to 10
+        keys["velocity"] = list(10 ** random.uniform(-1.5, 1) * random.normal(size=grid.ndim) * grid.spacing)
+    if kind in ("skewed", "drifting") and random.random() < 0.3:
+        keys["scheme"] = "grunwald" if any(keys.get("skew", [1])) else "centered"
+    if random.random() < 0.1:
+        keys["tempering"] = 10 ** random.uniform(0, 2)
+    if random.random() < 0.3:
+        pattern = np.sin(random.uniform(2, 10) * ripple)
+        field = 10 ** (random.uniform(0, 1.7) * (np.sign(pattern) if random.random() < 0.7 else pattern))
+        keys["diffusivity"] = [k * field for k in diffusivity]
+    if random.random() < 0.2:
+        keys["inside"] = sum((x - 0.5) ** 2 for x in grid.coordinates()) < random.uniform(0.12, 0.3)
+    return keys
+
+
+# Galerkin levels take only the plain operator.
+FAMILIES = {"galerkin": Family(), "banded": Family(orders=(0.3, 2.0), growth=1.6, general=True)}

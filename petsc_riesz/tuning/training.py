@@ -13,14 +13,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
-from ..evolution.contest import first_system
 from ..config.settings import Settings
+from ..evolution.contest import first_system
 from ..problems.problem import Problem
 from ..relaxation.model import Feature, Regressor
 from .systems import Family
 from .trial import USES, Trial
 
-FEATURES: list[Feature] = ["low", "high", "order", "load", "halved"]
+FEATURES: dict[str, list[Feature]] = {
+    "galerkin": ["low", "high", "order", "load", "halved"],
+    "banded": ["low", "high", "order", "load", "halved", "odd", "jump", "sweeps"],
+}
 PAPER_SIZES = range(5, 51, 5)
 
 
@@ -48,15 +51,15 @@ def _rounded(value: float) -> float:
 
 
 def train(kind: str, family: Family, problems: int, seed: int) -> Regressor:
-    """On random problems. The banded cycle halves only axes of like strength, so any family covers it."""
+    """On random problems. A coarse level is like the finest of another problem, so only the finest is sampled."""
     random, inputs, offsets = np.random.default_rng(seed), [], []
     for _ in range(problems):
         with Trial(*family.draw(random), USES[kind]) as trial:
-            spectrum = trial.spectra[random.integers(2) if kind == "banded" else 0]
-            spectrum = spectrum if spectrum.halved else trial.spectra[0]
-            inputs.append([getattr(spectrum, name) for name in FEATURES])
-            offsets.append(spectrum.omega * (trial.best_factor() - 1))
-    return fit(FEATURES, inputs, offsets, "symbol", noise=(1e-3, 0.1))
+            spectrum = trial.spectra[0]
+            inputs.append([getattr(spectrum, name) for name in FEATURES[kind]])
+            factor = trial.middle_factor() if kind == "banded" else trial.best_factor()
+            offsets.append(spectrum.omega * (factor - 1))
+    return fit(FEATURES[kind], inputs, offsets, "symbol", noise=(1e-3, 0.2))
 
 
 def train_as_in_paper(problem: Problem) -> Regressor:

@@ -10,8 +10,8 @@ import numpy as np
 from petsc4py import PETSc
 from scipy.optimize import minimize_scalar
 
-from ..plugin.configure import apply_settings
 from ..config.settings import Settings
+from ..plugin.configure import apply_settings
 from ..relaxation.spectrum import Spectrum
 from ..relaxation.weight import SAFETY, Weight
 
@@ -20,7 +20,9 @@ USES = {
     "galerkin": Settings(levels="galerkin", coarsening="full", petsc={"ksp_type": "richardson"}),
     "banded": Settings(levels="banded"),
 }
+FACTORS = {"galerkin": (0.75, 1.3), "banded": (0.15, 1.5)}  # on the symbol's ω, between which the best lies
 _RTOL = 1e-7
+_FLAT = 0.03  # costs within this share of the least count as equal to it
 _PATIENCE = 30  # iterations, after which the rate is extrapolated
 
 
@@ -28,7 +30,7 @@ class Trial:
     """A context manager that owns the solver, and destroys the system with it."""
 
     def __init__(self, mat: PETSc.Mat, b: PETSc.Vec, settings: Settings) -> None:
-        self._mat, self._b, self._x = mat, b, b.duplicate()
+        self._mat, self._b, self._x, self._factors = mat, b, b.duplicate(), FACTORS[str(settings.levels)]
         self._ksp = ksp = PETSc.KSP().create(mat.comm)
         ksp.setOperators(mat)
         ksp.setTolerances(rtol=_RTOL)
@@ -59,10 +61,19 @@ class Trial:
         """
         self.count([Weight.safe(factor * s.omega, s, "gpr") for s in self.spectra], _PATIENCE)
         logs = np.log(self._ksp.getConvergenceHistory())
-        rate = max((logs[-3:][0] - logs[-1]) / (len(logs[-3:]) - 1), 1e-6)
+        rate = max((logs[-3:][0] - logs[-1]) / max(len(logs[-3:]) - 1, 1), 1e-6)
         return len(logs) - 1 + (logs[-1] - logs[0] - math.log(_RTOL)) / rate
 
-    def best_factor(self) -> float:
+    @property
+    def _bounds(self) -> tuple[float, float]:
         highest = max(SAFETY / (spectrum.high * spectrum.omega) for spectrum in self.spectra)
-        bounds = 0.75, min(highest, 1.3)
-        return float(minimize_scalar(self.cost, bounds=bounds, options={"xatol": 0.003}).x)
+        return self._factors[0], min(highest, self._factors[1])
+
+    def best_factor(self) -> float:
+        return float(minimize_scalar(self.cost, bounds=self._bounds, options={"xatol": 0.003}).x)
+
+    def middle_factor(self) -> float:
+        """The middle of those that cost about the least. Under a Krylov method they form a wide, bumpy valley."""
+        factors = np.linspace(*self._bounds, 16)
+        costs = np.array([self.cost(factor) for factor in factors])
+        return float(np.average(factors, weights=np.exp((1 - costs / costs.min()) / _FLAT)))

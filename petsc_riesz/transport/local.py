@@ -1,0 +1,86 @@
+"""Parts of the operator that couple a point to a few neighbours along one axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..numerics.bands import negative_rates
+from ..numerics.grid import Array
+from ..numerics.kernels import Kernel
+from .domain import Domain, stretch
+
+REACH = 3
+
+
+class Local:
+    """`bands[k]` multiplies u at k - REACH points further on. All methods are collective."""
+
+    bands: list[Any]
+    inflow: list[Any]  # the rate at which u comes in from outside, at the low and at the high end of a run
+
+    def __init__(self, domain: Domain, axis: int) -> None:
+        self.axis, self._neighbours = axis, domain.neighbourhood(axis, REACH)
+        self._size = len(domain.partition.box[axis])
+        self._period = domain.grid.shape[axis] if domain.grid.edges[axis] == "periodic" else 2 * REACH
+
+    def _widened(self, values: np.ndarray) -> np.ndarray:
+        """With neighbours along the axis. It stays as narrow as it is across the others."""
+        wide = self._neighbours(values)
+        sizes = (1,) * (wide.ndim - values.ndim) + values.shape
+        keep = [slice(None) if n != 1 or wide.ndim - 1 - a == self.axis else slice(1) for a, n in enumerate(sizes)]
+        return wide[tuple(keep)].copy()
+
+    @cached_property
+    def _transposed(self) -> list[Array]:
+        return [self._widened(band)[stretch(self.axis, k, self._size)] for k, band in enumerate(self.bands[::-1])]
+
+    @property
+    def diagonal(self) -> Any:
+        return sum(band for k, band in enumerate(self.bands) if (k - REACH) % self._period == 0)
+
+    def add(self, x: Array, y: Array, transposed: bool = False) -> None:
+        wide, work = self._neighbours(x), np.empty_like(y)
+        for k, band in enumerate(self._transposed if transposed else self.bands):
+            y += np.multiply(band, wide[stretch(self.axis, k, self._size)], out=work)
+
+
+class Bridges(Local):
+    """Diffusion across a sharp step in a conservative diffusivity, just enough to make all rates there positive.
+
+    Schemes of higher order have a negative rate at a short lag under strong skew. Scaled by the greater
+    diffusivity beyond the step, that rate would outweigh all others of a point, and u would blow up there.
+    """
+
+    def __init__(self, domain: Domain, axis: int, kernel: Kernel, root: Array, weight: Array | None) -> None:
+        """`root` is that of the diffusivity, and 0 outside the domain. `weight` is that of the fit."""
+        super().__init__(domain, axis)
+        wide = self._widened(root)
+        roots = [wide[stretch(axis, k, self._size)] for k in range(2 * REACH + 1)]
+        walled = domain.grid.edges[axis] == "reflecting"
+        springs = bridges(kernel.entries(range(-REACH, REACH + 1)), roots)
+        leaving = [spring * (there == 0) * (not walled) for spring, there in zip(springs, roots)]
+        self.bands = [-spring * (there > 0) for spring, there in zip(springs, roots)]
+        self.bands[REACH] = sum(leaving) - sum(self.bands)
+        if weight is not None:
+            wide = self._widened(weight)
+            self.bands = [band * wide[stretch(axis, k, self._size)] for k, band in enumerate(self.bands)]
+        self.inflow = [sum(leaving[:REACH]), sum(leaving[REACH:])]
+
+
+@np.errstate(all="ignore")
+def bridges(row: Array, roots: Sequence[Array]) -> list[Any]:
+    """For each lag, the spring that cancels the row's negative rate: wholly beside a step in K of 4, and not below 2.
+
+    `roots` are those of K at the same lags, and 0 outside the domain.
+    """
+    middle, springs = len(roots) // 2, []
+    steps = [np.where(a * b > 0, np.clip(2 * np.abs(np.log2(a / b)) - 1, 0, 1), 0) for a, b in pairwise(roots)]
+    for k, (rate, there) in enumerate(zip(negative_rates(row), roots)):
+        beside = reduce(np.maximum, steps[max(min(k, middle) - 1, 0) : max(k, middle) + 1]) if rate else 0
+        springs.append(rate and rate * beside * roots[middle] * np.where(there > 0, there, roots[middle]))
+    return springs
