@@ -24,9 +24,14 @@ def image(axis, order, xi, radius2=1.0):
 
 def _problem(ndim, source, exact, inside=None, **keys):
     def named(function):
-        return function and [lambda x: function(x), lambda x, y: function(x, y), lambda x, y, z: function(x, y, z)][ndim - 1]
+        return (
+            function
+            and [lambda x: function(x), lambda x, y: function(x, y), lambda x, y, z: function(x, y, z)][ndim - 1]
+        )
 
-    return riesz.Problem(bounds=[(-1, 1)] * ndim, source=named(source), exact=named(exact), inside=named(inside), **keys)
+    return riesz.Problem(
+        bounds=[(-1, 1)] * ndim, source=named(source), exact=named(exact), inside=named(inside), **keys
+    )
 
 
 def box(*orders):

@@ -25,3 +25,13 @@ def options():
     yield database.insertString
     for name in set(database.getAll()) - before:
         database.delValue(name)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """One folder for all ranks, with a name that XML and MPI-IO could misread."""
+    from mpi4py import MPI
+
+    shared = MPI.COMM_WORLD.bcast(tmp_path) / "é & <b>: 'x'"
+    shared.mkdir(exist_ok=True)
+    return shared

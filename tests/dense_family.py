@@ -1,5 +1,6 @@
 """Dense matrices of the whole family of operators, entry by entry from the definitions. No code is the package's."""
 
+import itertools
 import math
 
 import dense
@@ -175,6 +176,27 @@ def drift(grid, axis, live, velocity, monotone):
     return matrix
 
 
+def bridges(grid, axis, k, negative_rates):
+    """Springs that cancel the negative rates beside a step in K of 10, and none of them below 5."""
+    matrix, n, edge = np.zeros((grid.size, grid.size)), grid.shape[axis], grid.edges[axis]
+    for points in lines(grid, axis):
+
+        def at(i, points=points):
+            return k[points[i % n]] if edge == "periodic" or 0 <= i < n else 0
+
+        for i, lag in itertools.product(range(n), (-2, -1, 1, 2)):
+            beside = range(min(i, i + lag) - 1, max(i, i + lag) + 1)
+            step = max([abs(np.log2(at(j) / at(j + 1))) for j in beside if at(j) * at(j + 1)], default=0)
+            spring = max(negative_rates[abs(lag) - 1], 0) * np.clip(step - np.log2(5), 0, 1)
+            if at(i + lag):
+                np.add.at(
+                    matrix[points[i]], points[[i, (i + lag) % n]], spring * np.sqrt(at(i) * at(i + lag)) * np.r_[1, -1]
+                )
+            elif edge != "reflecting":
+                matrix[points[i], points[i]] += spring * at(i)
+    return matrix
+
+
 def matrix(
     grid, orders, diffusivity=1.0, scheme="centered", skew=0.0, tempering=0.0, velocity=0.0, inside=None, **more
 ):
@@ -212,6 +234,11 @@ def matrix(
         if more.get("form", "conservative") == "conservative":
             rates = np.sqrt(np.outer(k, k)) * jumps
             own = rates + np.diag(k * jumps.sum(axis=0) - rates.sum(axis=0))
+            if not whole:
+                h, n = grid.spacing[axis], 9
+                row = line(n, h, "absorbing", orders[axis], low, scheme, tempering[axis])[n // 2]
+                own += (springs := bridges(grid, axis, k * live, np.maximum(row, row[::-1])[n // 2 + 1 :]))
+                gain = np.where(springs.diagonal() > 0, np.maximum(gain, 0), gain)
         else:
             own = k[:, None] * jumps
         total += own * weight + np.diag(k * gain)
@@ -221,14 +248,15 @@ def matrix(
     return total * np.outer(live, live)
 
 
-def draw(random, largest=(40, 9, 5)):
+def draw(random, largest=(40, 9, 5), grid=None):
     """A grid and the keys of a random operator, with fields as functions of the coordinates."""
     from petsc_riesz import Grid
 
     ndim = random.integers(1, 4)
     shape = random.integers(1, largest[ndim - 1] + 1, ndim)
     edges = random.choice(["absorbing", "periodic", "reflecting"], ndim, p=[0.5, 0.25, 0.25]).tolist()
-    grid = Grid(shape, [(0, random.uniform(0.6, 2)) for _ in shape], edges)
+    grid = grid or Grid(shape, [(0, random.uniform(0.6, 2)) for _ in shape], edges)
+    ndim, shape, edges = grid.ndim, grid.shape, grid.edges
 
     def sometimes(chance, value, otherwise=0.0):
         return value if random.random() < chance else otherwise

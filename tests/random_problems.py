@@ -1,6 +1,7 @@
 """Seeded random problems in time and without, and their answers from SciPy on dense matrices."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import dense
 import numpy as np
@@ -12,9 +13,14 @@ import petsc_riesz as riesz
 NUMPY = {name: getattr(np, name) for name in ("sin", "cos", "exp", "tanh", "pi", "abs")} | {"max": np.maximum}
 
 
+@cache
+def _compiled(formula):
+    return compile(str(formula).replace("^", "**"), "formula", "eval")
+
+
 def evaluate(formula, **variables):
     """Our own formulas, as Python: the package's parser plays no part in a reference."""
-    return eval(str(formula).replace("^", "**"), NUMPY, variables)
+    return eval(_compiled(formula), NUMPY, variables)
 
 
 @dataclass

@@ -7,6 +7,8 @@ import dense
 import numpy as np
 import pytest
 from launch import ROOT, run
+from PIL import Image
+from scipy.linalg import expm
 
 import petsc_riesz as riesz
 
@@ -62,3 +64,37 @@ def test_two_species(ranks):
 def test_eigenvalues_are_those_of_the_cauchy_process(ranks):
     printed = words(ranks, "python", EXAMPLES / "lowest_eigenvalues.py")
     assert list(map(float, printed[1:])) == pytest.approx([1.15777, 2.75475, 4.31680], rel=5e-4)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_obstacle(ranks):
+    printed = words(ranks, "python", EXAMPLES / "obstacle.py")
+    assert float(printed[1]) < 1e-6 and int(printed[4]) <= 15
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_adjoint_gradient(ranks):
+    printed = words(ranks, "python", EXAMPLES / "adjoint_gradient.py")
+    assert float(printed[1].rstrip(",")) == pytest.approx(float(printed[-1]), rel=1e-6)
+
+
+def test_the_fit_recovers_the_order():
+    printed = words(1, "python", EXAMPLES / "fit_breakthrough.py")
+    assert (float(printed[1]), float(printed[4])) == pytest.approx((1.6, 0.5), abs=0.01)
+
+
+def test_gray_scott_grows_a_pattern(tmp_path):
+    files = "-riesz_plot", tmp_path / "v.gif", "-riesz_output", tmp_path / "v.npy"
+    words(2, "petsc-riesz", "solve", EXAMPLES / "gray_scott.toml", "-riesz_n", 96, *files)
+    v = np.load(tmp_path / "v.npy")[..., 1]
+    assert Image.open(tmp_path / "v.gif").n_frames == 41
+    assert 0.2 < np.mean(v > 0.15) < 0.9 and v.std() > 0.05
+
+
+def test_the_mobile_immobile_tracer_matches_its_fourier_integral():
+    series, xi = riesz.solve(riesz.load_problem(EXAMPLES / "mobile_immobile.toml")).series, np.arange(0.001, 8, 0.002)
+    rates = np.zeros((len(xi), 2, 2), complex) + [[-0.05, 0.05], [0.1, -0.1]]
+    rates[:, 0, 0] -= 0.2 * (1j * xi) ** 1.7 / np.cos(0.85 * np.pi) + 1j * xi
+    later = series["t"] > 10
+    expected = [0.002 / np.pi * (expm(t * rates)[:, 0, 0] @ np.exp(20j * xi)).real for t in series["t"][later][::4]]
+    assert dense.error(series["mobile.well"][later][::4], np.array(expected)) < 0.01

@@ -22,7 +22,8 @@ Exit status: 0 solved, 1 did not converge, 2 bad input.
 """
 _OPERANDS = {"solve": (1,), "compare": (1,), "convergence": (1,), "gallery": (0, 1, 2)}
 _ONCE = {
-    **dict.fromkeys(("-riesz_output", "-riesz_plot"), "join the files by commas"),
+    **dict.fromkeys(("-riesz_output", "-riesz_plot", "-riesz_curves"), "join the files by commas"),
+    "-riesz_set": "join the pairs by commas",
     **dict.fromkeys(("-riesz_report", "-riesz_checkpoint"), "name one file"),
 }
 

@@ -31,19 +31,19 @@ def load(source: str, outputs: Sequence[Path]) -> Problem:
 
 
 def run(source: str) -> None:
-    given = command_options("solve", "output", "plot", "every", "checkpoint", "checkpoint_seconds", "report")
+    given = command_options("solve", "output", "plot", "curves", "every", "checkpoint", "checkpoint_seconds", "report")
     files = *given.get("output", ()), *given.get("plot", ())
     if "every" in given and not files:
         raise InputError("-riesz_every needs a time series, from -riesz_output or -riesz_plot")
     if "checkpoint_seconds" in given and "checkpoint" not in given:
         raise InputError("-riesz_checkpoint_seconds needs -riesz_checkpoint FILE")
-    settings = {key: given[key] for key in ("every", "checkpoint", "checkpoint_seconds") if key in given}
+    settings = {key: given[key] for key in ("curves", "every", "checkpoint", "checkpoint_seconds") if key in given}
     output = Output(*files, **settings) if files or settings else None
     observers: list[Observer] = list(filter(None, [output, Report(given["report"]) if "report" in given else None]))
     problem = load(source, [path for observer in observers for path in observer.paths()])
     lines = summary(solve(problem, observers=[OptionCheck(), *observers, Progress()]))
     if output and output.resumed_at is not None:
         lines["resumed"] = f"at t = {output.resumed_at:g}, from {given['checkpoint']}"
-    if written := [*files, *(given[key] for key in ("checkpoint", "report") if key in given)]:
+    if written := [*files, *given.get("curves", ()), *(given[key] for key in ("checkpoint", "report") if key in given)]:
         lines["wrote"] = ", ".join(written)
     show_table(lines.items())

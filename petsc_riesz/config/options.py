@@ -45,6 +45,11 @@ def _flag(text: str) -> bool:
     return _require(text.lower() in _TRUE, text.lower() in _TRUE + _FALSE)
 
 
+def _pair(text: str) -> tuple[str, float]:
+    name, value = text.split("=")
+    return name.strip(), float(value)
+
+
 def _positive(text: str) -> float:
     return _require(float(text), 0 < float(text) < math.inf)
 
@@ -57,6 +62,7 @@ POSITIVE = Kind("X", "a positive number", _positive)
 INTEGERS = Kind("N,...", "whole numbers joined by commas", lambda text: tuple(map(int, text.split(","))))
 REALS = Kind("X,...", "numbers joined by commas", lambda text: tuple(map(float, text.split(","))))
 WORDS = Kind("WORD,...", "words joined by commas", lambda text: tuple(text.split(",")))
+SETTINGS = Kind("NAME=X,...", "pairs such as k=2, joined by commas", lambda text: dict(map(_pair, text.split(","))))
 FILE = Kind("FILE", "a file name", lambda text: _require(text, bool(text)))
 FILES = Kind("FILE,...", "file names joined by commas", lambda text: tuple(map(FILE.parse, text.split(","))))
 OMEGA = Kind(
@@ -91,6 +97,7 @@ TABLE: dict[str, tuple[Option, ...]] = {
         Option("isotropic", FLAG, "The fractional Laplacian, in place of the sum over the axes"),
     ),
     "Problem": (
+        Option("set", SETTINGS, "Values for the problem's parameters"),
         Option("steps", COUNT, "Equal intervals of time that the run lands on and records"),
         Option("tolerance", POSITIVE, "The error in time, relative to the answer's size (default 1e-3)"),
     ),
@@ -108,8 +115,9 @@ TABLE: dict[str, tuple[Option, ...]] = {
     ),
     "Ranks": (Option("ranks", INTEGERS, "How many ranks lie along each axis (default: what sends the least)"),),
     "Command": (
-        Option("output", FILES, "Fields: the time series (.h5, .pvd) or the last state (.npy, .vti)"),
+        Option("output", FILES, "Fields: the time series (.h5, .pvd) or the last state (.npy, .vti); curves (.csv)"),
         Option("plot", FILES, "Pictures: the last state (.png, .pdf, .svg) or an animation (.gif)"),
+        Option("curves", FILES, "A picture of the probes, the total and the extremes in time (.png, .pdf, .svg)"),
         Option("every", COUNT, "Steps between the frames of a time series (default: about 100 frames)"),
         Option("checkpoint", FILE, "Save the run here, and resume from here if the file exists"),
         Option("checkpoint_seconds", POSITIVE, "Wall-clock time between checkpoints (default 600)"),
@@ -139,7 +147,7 @@ def read(prefix: str | None = None) -> dict[str, Any]:
 def problem_keys(given: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the options that state the problem, under the names of its keys."""
     names = [option.name for option in TABLE["Operator"] + TABLE["Problem"] if option.name in given]
-    return {"shape" if name == "n" else name: given[name] for name in names}
+    return {"shape" if name == "n" else name: given[name] for name in names if name != "set"}
 
 
 def help_text(*groups: str) -> str:

@@ -13,6 +13,7 @@ from . import database, options
 
 # TSSolve would act on these. A run takes one step at a time, and so acts on them itself.
 TIMING_OPTIONS = {"ts_eval_times", "ts_time_span", "ts_run_steps"}
+_MAPPINGS = {"petsc", "changes", "parameters", "defaults"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class Settings:
         zero_guess: Whether each linear step is solved from zero.
         petsc: PETSc's own options without their dash, as in {"ksp_type": "gmres"}.
         changes: Keys of a `Problem`, which replace its own.
+        parameters: Values that replace those of the problem's parameters.
         defaults: Keys of a `Problem`, which serve where it has None.
 
     Naming any of the first four selects multigrid.
@@ -45,6 +47,7 @@ class Settings:
     zero_guess: bool = False
     petsc: Mapping[str, Any] = field(default_factory=dict)
     changes: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, float] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -57,8 +60,8 @@ class Settings:
         for name in petsc:
             if not name.startswith(database.SOLVER_STEMS):
                 raise InputError(f"petsc has {name!r}: it takes options that begin with {database.SOLVER_STEMS}")
-        for name, values in (("petsc", petsc), ("changes", self.changes), ("defaults", self.defaults)):
-            object.__setattr__(self, name, MappingProxyType(dict(values)))
+        for name in _MAPPINGS:
+            object.__setattr__(self, name, MappingProxyType(petsc if name == "petsc" else dict(getattr(self, name))))
 
     @classmethod
     def paper(cls, **more: Any) -> Settings:
@@ -77,7 +80,7 @@ class Settings:
 
     def updated(self, **values: Any) -> Settings:
         """A copy with these values. The entries of a mapping are added to the earlier ones."""
-        for name in values.keys() & {"petsc", "changes", "defaults"}:
+        for name in values.keys() & _MAPPINGS:
             values[name] = {**getattr(self, name), **values[name]}
         return replace(self, **values)
 
@@ -93,6 +96,7 @@ class Settings:
             **{o.name: given[o.name] for o in options.TABLE["Multigrid"] if o.name in given.keys() - {"paper"}},
             **({"ranks": given["ranks"]} if "ranks" in given else {}),
             petsc=petsc,
+            parameters=given.get("set", {}),
             changes=options.problem_keys(given),
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -25,11 +26,13 @@ _MOST_PARTS = 64  # that failures may split one of its steps into
 class Companion:
     """It has the answer's method and our default solver. All methods are collective."""
 
-    def __init__(self, equation: Equation, settings: Settings, schedule: Schedule, timing: Timing) -> None:
+    def __init__(
+        self, equation: Equation, kind: Callable[..., Stepper], settings: Settings, schedule: Schedule, timing: Timing
+    ) -> None:
         self._equation, self._schedule, self._timing = equation, schedule, timing
         self._u = equation.vector()
         method = Settings(petsc=settings.petsc_options(*_METHOD_OPTIONS))
-        self.stepper = Stepper(equation, self._u, method, timing.end, adaptive=False, prefix="estimate_")
+        self.stepper = kind(equation, self._u, method, timing.end, adaptive=False, prefix="estimate_")
         self.lost = False  # whether it failed where the answer did not
         self.led = False  # whether the forcing has made it take a shorter step than it was asked to
 

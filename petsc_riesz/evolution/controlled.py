@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config import options
@@ -29,11 +30,14 @@ from .reaction import sizes
 from .schedule import Stop
 from .timing import Timing
 
-# scripts/benchmark reliability measures what these give.
+# The seeded problems of tests/random_problems.py show what these give.
 _LOCAL = 0.03  # TSAdapt's tolerance in the first pass, as a share of the answer's
 _AIM = 0.4  # the share of the tolerance that a later pass aims at
 _SOLVES = 0.03  # the share of the tolerance that all solves together may use up
 _FASTEST_DECAY = 500  # u is not followed in relative terms if it falls by more powers of e before a check
+_STABLE = 2.0  # rate times step: the explicit method is stable up to 4.2, and the companion's steps are twice as long
+_PATIENCE = 6  # steps in a row that stability may shorten
+_CURVE = 50  # steps at least, for a curve at a probe
 _TIGHTEST = 1e-14
 _MOST_PASSES, _MOST_STEPS = 8, 1_000_000
 
@@ -66,8 +70,35 @@ class Controlled(Marching):
 
     def _begin(self) -> None:
         super()._begin()
+        equation, self._capped = self._equation, 0
+        empty = (
+            equation.at("capacity", 0.0) == 0
+            if equation.outside is None
+            else (equation.at("capacity", 0.0) == 0) & ~equation.outside
+        )
+        inert = not (equation.moment("capacity", 1.0) or equation.comm.allreduce(bool(empty.any()), MPI.LOR))
+        self._set_explicit(bool(equation.reaction) and inert and equation.reaction.cell is None)
         self._scale = self._peak = self._size
 
+    @property
+    def _pace(self) -> float:
+        return self._pass.local
+
+    def _set_explicit(self, explicit: bool) -> None:
+        self.stepper.set_explicit(explicit)
+        self._companion.stepper.set_explicit(self.stepper.explicit)
+
+    def _stable_step(self, longest: float, growth: Instability) -> float:
+        """For an explicit reaction. Where that keeps holding the steps back, it is taken implicitly from then on."""
+        stable = _STABLE / growth.rate if growth.rate else math.inf
+        self._capped = self._capped + 1 if stable < longest else 0
+        stiff = self._capped > _PATIENCE or stable < 1e-3 * longest
+        if self._equation.reaction.cell is not None or (stiff and self.end - self.time > 4 * _PATIENCE * stable):
+            self._set_explicit(False)
+            return longest
+        return min(longest, stable)
+
+    @np.errstate(all="ignore")
     def _sampled_loads(self) -> list[tuple[float, Array]]:
         """At a few times, roughly how large the forcing then could make each species."""
         equation, peaks = self._equation, self.schedule.peaks
@@ -76,7 +107,7 @@ class Controlled(Marching):
         loads = []
         for t in times:
             force = equation.supply(t) + (equation.reaction(t, np.zeros(equation.shape)) if equation.reaction else 0)
-            response = force / (equation.at("capacity", t) / self.end + equation.lowest)
+            response = force / (equation.inertia(t, self.end) + equation.lowest)
             loads.append((t, np.nan_to_num(sizes(np.broadcast_to(response, equation.shape), equation.comm), posinf=0)))
         return loads
 
@@ -91,22 +122,26 @@ class Controlled(Marching):
             longest = min(longest, 1.25 * max(self._unfollowed()))
         else:  # the companion lands on checks and switches too, and needs a pair of steps before them
             longest = min(longest, (min(horizon, self.schedule.next_switch(now)) - now) / 2)
-        if growth:
+        if growth and stepper.explicit:
+            longest = self._stable_step(longest, growth)
+        if growth and not stepper.explicit:
             longest = growth.longest_step(longest)
+        if equation.problem.probes and not self.timing.interval:
+            longest = min(longest, self.end / _CURVE)
 
         # While u is far smaller than the forcing will make it, its errors need not be small beside it.
         coming = [1e-4 * current.local * load for time, load in self._loads if now < time <= horizon]
-        scale = np.max([self._scale, *coming, np.full_like(self._scale, NEGLIGIBLE)], axis=0)
-        capacity = equation.at("capacity", now + longest / 2)
+        scale = np.max([self._scale, self._size, *coming, np.full_like(self._scale, NEGLIGIBLE)], axis=0)
+        inertia = equation.inertia(now + longest / 2, longest)
         if not self._size.all():
-            response = equation.force(now + longest / 2, equation.read(self._u)) / (
-                capacity / longest + equation.lowest
+            response = equation.force(now + longest / 2, equation.read(self._u)) / (inertia + equation.lowest)
+            scale = np.maximum(
+                scale, np.where(self._size, 0, 0.1 * sizes(np.nan_to_num(response, posinf=0, neginf=0), equation.comm))
             )
-            scale = np.maximum(scale, np.where(self._size, 0, 0.1 * sizes(np.nan_to_num(response), equation.comm)))
         rtol = max(self._rtol * current.local, _TIGHTEST)
         # With little capacity u follows its data at once, and forgets its errors as fast.
-        slack = np.minimum(1 + np.nan_to_num(equation.lowest * longest / capacity / 20, nan=0), 1e50)
-        stepper.set_tolerances(rtol, (rtol * equation.per_species(scale) + self._atol * current.local) * slack)
+        slack = np.minimum(1 + np.nan_to_num(equation.lowest / inertia / 20, nan=1e50), 1e50)
+        stepper.set_tolerances(rtol, (rtol * equation.per_species(scale) + self._atol * current.local) * slack, horizon)
         share = min(_SOLVES * self._tolerance * current.local * max(longest / horizon, 1e-3), 0.1 * rtol)
         return longest, Goal(share, scale)
 

@@ -70,6 +70,10 @@ class Equation:
         arrays = [np.array(field(own), copy=None, ndmin=len(self.shape) - 1) for own in self.fields]
         return arrays[0][None] if len(arrays) == 1 else np.stack(np.broadcast_arrays(*arrays))
 
+    def inertia(self, t: float, span: float) -> Array:
+        """Roughly what the derivative in time does to a u that changes over this span."""
+        return self.at("capacity", t) / span**self.problem.order
+
     def moment(self, key: str, t: float) -> float:
         return max(own.moment(t, key) for own in self.fields)
 

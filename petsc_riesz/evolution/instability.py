@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import combinations
 
 import numpy as np
 from mpi4py import MPI
@@ -22,19 +23,43 @@ class Instability:
     def __init__(self, equation: Equation, t: float, u: Array) -> None:
         self._equation, self._time, self.state = equation, t, u.copy()
         value = equation.reaction(t, u)
-        self._slope = np.einsum("ii...->i...", equation.reaction.slopes(t, u, value))
+        self._capacity, self._order = equation.at("capacity", t), equation.problem.order
+        self._slope, self.rate = self._growth(equation.reaction.slopes(t, u, value))
         if equation.reaction.cell is not None:  # the ramp of a jump is passed in no time
             self._slope = np.where(
                 self._slope * equation.per_species(equation.reaction.cell) > 1e-6 * np.abs(value),
                 0,
                 self._slope,
             )
-        self._capacity = equation.at("capacity", t)
         self._push = value + equation.supply(t)
-        self.statenstable = (self._slope > equation.lowest) & (self._capacity > 0)
+        self._unstable = (self._slope > equation.lowest) & (self._capacity > 0)
         self._size = equation.per_species(sizes(u, equation.comm))
-        rate = np.where(self.statenstable, self._slope / self._capacity, 0)
-        self._fastest = float(max(sizes(rate, equation.comm)))
+        rate = np.where(self._unstable, self._slope / self._capacity, 0)
+        self._fastest = min(float(max(sizes(rate, equation.comm))), 1e100**self._order) ** (1 / self._order)
+
+    def _growth(self, slopes: Array) -> tuple[Array, float]:
+        """For each species, its own slope or the greater one that a partner gives it; and a bound of all rates.
+
+        Two species together have the eigenvalues mean ± sqrt(half difference² + product of the couplings).
+        """
+        capacity = np.where(self._capacity > 0, self._capacity, math.inf)
+        growth = np.einsum("ii...->i...", slopes)
+        own = growth / capacity
+        bound = np.abs(own)
+        for i, j in combinations(range(len(slopes)), 2):
+            product = slopes[i, j] * slopes[j, i] / (capacity[i] * capacity[j])
+            if product.any():
+                bound[[i, j]] += np.sqrt(np.abs(product))
+                mean, square = (own[i] + own[j]) / 2, (own[i] - own[j]) ** 2 / 4 + product
+                pair = mean + np.sqrt(np.abs(square)) * ((square > 0) | (mean > 0)) - 1e-6 * np.abs(mean)
+                for k, other in ((i, j), (j, i)):
+                    np.fmax(
+                        growth[k],
+                        pair * capacity[k],
+                        out=growth[k],
+                        where=(own[k] >= own[other]) & (capacity[k] < math.inf),
+                    )
+        return growth, float(max(sizes(bound, self._equation.comm)))
 
     def longest_step(self, size: float) -> float:
         """At most `size`, and at most the time in which some pattern grows by the factor e.
@@ -45,12 +70,12 @@ class Instability:
         if self._fastest * size <= 1:
             return size
         equation = self._equation
-        pattern = np.maximum(self._slope - equation.lowest - self._capacity / size, 0) * self.statenstable
+        pattern = np.maximum(self._slope - equation.lowest - self._capacity / size**self._order, 0) * self._unstable
         pattern /= max(sizes(pattern, equation.comm)) or 1
         equation.diffuse(self._time, pattern, spread := np.empty_like(pattern))
         sums = [np.vdot(pattern, self._slope * pattern - spread), np.vdot(pattern, self._capacity * pattern)]
         growth, inertia = equation.comm.allreduce(np.array(sums))
-        return min(size, inertia / growth) if growth > 0 else size
+        return min(size, (inertia / growth) ** (1 / self._order)) if growth > 0 else size
 
     @np.errstate(all="ignore")
     def smallest_seed(self, remaining: float) -> float:
@@ -62,7 +87,7 @@ class Instability:
         reach = math.exp(-min(self._fastest * remaining, 40))
         if reach > 0.1:
             return 1.0
-        distance = np.abs(self._push / (self._slope * self._size))[self.statenstable]
+        distance = np.abs(self._push / (self._slope * self._size))[self._unstable]
         decades = np.nan_to_num(-np.log10(distance), nan=0).clip(0, _DECADES).astype(int)
         counts = self._equation.comm.allreduce(np.bincount(decades, minlength=_DECADES + 1))
         closer = np.cumsum(counts[::-1])[::-1]
@@ -73,9 +98,9 @@ class Instability:
     def silence(self, u: Array, step: float, coarseness: float) -> None:
         """Take rounding noise out of the state one step later: where it is all that came, only the reaction acts."""
         equation = self._equation
-        stiffness = equation.highest / (self._capacity / step + equation.lowest)
+        stiffness = equation.highest / (self._capacity / step**self._order + equation.lowest)
         noise = coarseness * _NOISE * self._size * (4 + stiffness)
-        own = self._push / self._slope * np.expm1(self._slope * step / self._capacity)
-        quiet = self.statenstable & (np.abs(u - self.state) < noise) & (np.abs(own) < noise)
+        own = self._push / self._slope * np.expm1(self._slope * step**self._order / self._capacity)
+        quiet = self._unstable & (np.abs(u - self.state) < noise) & (np.abs(own) < noise)
         if equation.comm.allreduce(bool(quiet.any()), MPI.LOR):
             np.copyto(u, self.state + own, where=quiet)

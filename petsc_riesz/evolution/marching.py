@@ -11,16 +11,20 @@ from petsc4py import PETSc
 
 from ..config.settings import Settings
 from ..errors import ConvergenceError
+from .caputo import Caputo
 from .companion import Companion
 from .equation import Equation
 from .failures import reason
 from .instability import Instability
 from .integrator import Integrator, State
 from .newton import Goal
+from .points import Releases
 from .reaction import sizes
 from .schedule import SAME, Schedule, Stop
-from .stepper import DEFAULT_METHOD, Stepper
+from .solver import Solver
+from .stepper import Stepper
 from .timing import Timing
+from .ts_stepper import TSStepper
 
 _SHORTEST = 1e-12  # a step that must shrink below this share of the time so far has failed
 _EXPLOSIVE = 50  # d log|u| / d log t
@@ -31,21 +35,22 @@ _WINDOW, _CRAWL = 200, 1e-3  # so many steps at a jump of the reaction must cove
 class Marching(Integrator):
     def __init__(self, equation: Equation, u: PETSc.Vec, timing: Timing, settings: Settings) -> None:
         self._equation, self._u, self.timing, self.end = equation, u, timing, timing.end
-        method = {"ts_type": timing.method} if timing.method else DEFAULT_METHOD
-        settings = settings.updated(petsc=method | dict(settings.petsc))
-        self.stepper = Stepper(equation, u, settings, self.end, timing.adaptive)
-        self.stepper.one_sided, self.solver = timing.adaptive, self.stepper.solver
+        settings = settings.updated(petsc={"ts_type": timing.method} if timing.method else {})
+        kind = TSStepper if equation.problem.order == 1 else Caputo
+        self.stepper: Stepper = kind(equation, u, settings, self.end, timing.adaptive, prefix="")
+        self.stepper.one_sided, self._releases = timing.adaptive, Releases(equation)
         for fields in equation.fields:
             fields.needs_capacity = "" if self.stepper.takes_zero_capacity else self.stepper.description
         self._history = equation.history(self.end, equation.read(u))
         self.schedule = Schedule(timing, self._history)
-        self._companion = Companion(equation, settings, self.schedule, timing)
+        self._companion = Companion(equation, kind, settings, self.schedule, timing)
         self._asked = self.solver.ksp.rtol if "ksp_rtol" in settings.petsc else None
         self._last_step = min(timing.last_step, timing.run_steps)
         self._begin()
 
     def _begin(self) -> None:
         """From the present u, as that of t = 0."""
+        self._releases.add(0.0, self._equation.write(self._u))
         start = {
             "states": [{"step": 0, "time": 0.0, "u": self._equation.read(self._u)}],
             "proposal": math.inf,
@@ -57,6 +62,10 @@ class Marching(Integrator):
         self._pending = 0  # steps that the companion has yet to follow
         self._size = sizes(self._equation.read(self._u), self._equation.comm)
         self._explodes, self._window = False, 0.0
+
+    @property
+    def solver(self) -> Solver:  # type: ignore[override]
+        return self.stepper.solver
 
     @property
     def time(self) -> float:  # type: ignore[override]
@@ -71,6 +80,11 @@ class Marching(Integrator):
         """What the error can be relied on to fall with."""
         return 1 if self._history.rough or self._equation.reaction.cell is not None else self.stepper.order
 
+    @property
+    def _pace(self) -> float:
+        """The length of its steps, over that of a first try's."""
+        return 1.0
+
     @abstractmethod
     def _plan(self, stop: Stop, growth: Instability | None) -> tuple[float, Goal]:
         """The longest that the next step may be, and the error that its solves may leave."""
@@ -82,6 +96,7 @@ class Marching(Integrator):
     def advance(self) -> None:
         equation, stepper, start = self._equation, self.stepper, self.time
         stop = self.schedule.after(start, switches=self.timing.adaptive)
+        stop = stop._replace(switch=True) if stop.time in self._releases else stop
         growth = Instability(equation, start, equation.read(self._u)) if equation.reaction else None
         longest, goal = self._plan(stop, growth)
         if self.timing.adaptive and (peak := self.schedule.peak_within(start, min(longest, stop.time - start))):
@@ -107,14 +122,25 @@ class Marching(Integrator):
         self._after_step(stop if landed else None, goal, noisy)
         if landed and stop.switch:
             stepper.restart()
+        if landed and stop.time in self._releases:
+            self._release()
+
+    def _release(self) -> None:
+        for stepper in (self.stepper, self._companion.stepper):
+            stepper.restart()
+            stepper.proposal = math.inf
+            self._releases.add(self.time, self._equation.write(stepper.u))
+        self._size = sizes(self._equation.read(self._u), self._equation.comm)
 
     def _watch(self, start: float) -> None:
         """For a solution that explodes, and for steps that get nowhere."""
         before, self._size = max(self._size), sizes(self._equation.read(self._u), self._equation.comm)
         now = max(self._size)
         self._explodes = 0 < before < now and start * math.log(now / before) > _EXPLOSIVE * (self.time - start)
-        if self.stepper.ts.getStepNumber() % _WINDOW == 0:
-            crawls = self.time - self._window < _CRAWL * min(self.end, _WINDOW * (self.timing.interval or self.end))
+        if self.stepper.count % _WINDOW == 0:
+            crawls = self.time - self._window < _CRAWL * self._pace * min(
+                self.end, _WINDOW * (self.timing.interval or self.end)
+            )
             if crawls and self._equation.reaction.cell is not None:
                 self._fail("the reaction jumps as u changes, and u keeps crossing the jump; make it continuous")
             self._window = self.time
@@ -130,18 +156,17 @@ class Marching(Integrator):
         raise ConvergenceError(f"{what} at t = {self.time:.6g}, where max |u| = {max(self._size):.3g}: {cause}")
 
     def monitor(self) -> None:
-        self.stepper.ts.monitor(self.stepper.ts.getStepNumber(), self.time, self._u)
+        self.stepper.monitor()
 
     def view(self) -> None:
-        self.stepper.ts.viewFromOptions("-ts_view")
-        self._u.viewFromOptions("-ts_view_solution")
+        self.stepper.view()
 
     def figures(self) -> dict[str, Any]:
         known = self.error is not None and math.isfinite(self.error)
         return {
-            "stepper": self.stepper.description,
+            "stepper": self.stepper.description + ", with the reaction explicit" * self.stepper.explicit,
             "steps": self.step,
-            "steps_taken": self.stepper.ts.getStepNumber(),
+            "steps_taken": self.stepper.count,
             "time": self.time,
             "tolerance": self.timing.tolerance,
             "time_error": self.error if known else None,

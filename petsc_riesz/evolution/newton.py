@@ -11,8 +11,8 @@ from petsc4py import PETSc
 
 from ..numerics.grid import Array
 from ..plugin.convergence import residual_test
-from ..plugin.preconditioner import own_preconditioner
 from .guess import Guess
+from .jacobian import solve_directly
 from .reaction import sizes
 from .safeguard import Update, trusted_guess
 from .system import System
@@ -103,12 +103,13 @@ class Newton:
             self._start_from(guess, u)
         least, stalled = math.inf, 0
         for iteration in range(most):
-            if iteration or not from_zero:
-                residual(u, f)
+            residual(system.zero if from_zero else u, f)
             monitor(iteration, norm := f.norm())
             if not math.isfinite(norm):
                 return NOT_FINITE
-            if not system.linear:
+            if len(system.weights) > 1:
+                system.balance(np.maximum(sizes(system.equation.read(u), system.equation.comm), self.goal.scale))
+            if not system.linear or len(system.weights) > 1:
                 linearize(u)
             excess = self._correct(u, norm, literal=from_zero)
             if not self._ksp.is_converged:
@@ -133,11 +134,9 @@ class Newton:
 
     def _solves_directly(self, u: PETSc.Vec) -> bool:
         self._ksp.setUp()
-        context = own_preconditioner(pc := self._ksp.getPC())
-        if not (context and context.exact):
+        self.system.weigh(self._residual, -1)
+        if not solve_directly(self._ksp.getPC(), self.system.equation, self._residual, u):
             return False
-        self._residual.scale(-1)
-        pc.apply(self._residual, u)
         self.iterations.append(1)
         return True
 
@@ -153,6 +152,8 @@ class Newton:
             ksp.setTolerances(rtol=float(np.clip(np.fmin.reduce(0.5 * allowed, initial=1), _TIGHTEST, _LOOSEST)))
         test = residual_test(ksp)
         test.lenient = not literal
+        net = f.sum() if system.losses is not None else 0.0
+        system.weigh(f)
         try:
             ksp.solve(f, correction)
             test.finish(ksp)
@@ -160,16 +161,18 @@ class Newton:
             ksp.setTolerances(rtol=asked)
         self.iterations.append(ksp.getIterationNumber())
         # CG notices when the curvature changes sign, but not when it is negative throughout.
-        if self.stable_only and not system.linear and f.dot(correction) < 0:
+        if self.stable_only and not system.linear and len(system.weights) == 1 and f.dot(correction) < 0:
             ksp.setConvergedReason(PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT)
         if not ksp.is_converged:
             return math.inf
+        self._keep_mass(net)
         if literal:
             u.axpy(-1, correction)
             return 0.0
         change = sizes(equation.read(correction), equation.comm)
         self._gain = change / norm if norm else math.inf
-        errors = test.reached * change
+        size = self._allowed(equation.read(u), change)
+        errors = test.reached * np.max(change / size) * size  # the rows' weights spread it over the species
         if system.linear:
             u.axpy(-1, correction)
             return float(np.max(errors / self._allowed(equation.read(u))))
@@ -181,6 +184,16 @@ class Newton:
         if excess <= 1 or update.hold_back():
             values += update.change
         return excess
+
+    def _keep_mass(self, net: float) -> None:
+        """Where nothing leaves, mend the correction so that the linear solve's error has no mass."""
+        if (losses := self.system.losses) is not None:
+            equation = self.system.equation
+            correction = equation.write(self._correction)
+            size = np.abs(correction)
+            given, unit = equation.comm.allreduce(np.array([np.sum(losses * correction), np.sum(losses * size)]))
+            if abs(net - given) < _LOOSEST * unit:
+                correction += (net - given) / unit * size
 
     def _allowed(self, u: Array, change: Array | float = 0.0) -> Array:
         size = np.maximum(sizes(u, self.system.equation.comm), np.maximum(self.goal.scale, change))

@@ -45,20 +45,21 @@ class Reaction:
                 if not (np.isclose(before, after, rtol=1e-12, atol=0) | chosen).all():
                     raise InputError(f"{sampler.label}: its value at a point must depend on that point alone")
 
-    def __call__(self, t: float, u: Array) -> Array:
+    def __call__(self, t: float, u: Array, out: Array | None = None) -> Array:
         """It may be NaN at a trial point of Newton's method, which then steps back."""
         if self.cell is None:
-            return self._raw(t, u)
-        value = np.zeros_like(u)
+            return self._raw(t, u, out)
+        value = np.empty_like(u) if out is None else out
+        value[...] = 0
         for row in self._samplers:
             low, at_low, slope = self._in_cell(t, u, row)
             value[row] = at_low[row] + slope[row] * (u[row] - low)
         return value
 
-    def _raw(self, t: float, u: Sequence[Array] | Array) -> Array:
-        value, unknowns = np.zeros((len(u), *u[0].shape)), dict(zip(self._names, u))
-        for row, sampler in self._samplers.items():
-            value[row] = self._agreed(partial(sampler, t, **unknowns))
+    def _raw(self, t: float, u: Sequence[Array] | Array, out: Array | None = None) -> Array:
+        value, unknowns = np.empty((len(u), *u[0].shape)) if out is None else out, dict(zip(self._names, u))
+        for row in range(len(u)):
+            value[row] = self._agreed(partial(self._samplers[row], t, **unknowns)) if row in self._samplers else 0
         return value
 
     def _in_cell(self, t: float, u: Array, column: int) -> tuple[Array, Array, Array]:

@@ -66,7 +66,7 @@ def refine(
         refined = replace(problem, shape=grid.shape, steps=steps if told else None, tolerance=tolerance)
         result = integrate(refined, settings, mpi_comm(comm), observers)
         errors = result.error_max, result.error_l2
-        if problem.exact is None and before is not None:
+        if result.error_max is None and before is not None:
             errors = _difference(before, result)
         earlier = (rows[-1].error_max, rows[-1].error_l2) if rows else (None, None)
         orders = [math.log2(old / new) if old and new else None for old, new in zip(earlier, errors)]

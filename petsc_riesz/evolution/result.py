@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
+from ..errors import InputError, suggestion
 from ..numerics.grid import Array, Grid
 from ..parallel.partition import Partition
 from ..problems.problem import Problem
@@ -16,23 +17,47 @@ from ..problems.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The solution at one time. It holds no PETSc object, and only this rank's part of u."""
+    """The solution at one time. It holds no PETSc object, and only this rank's part of u.
 
-    problem: Problem = field(repr=False)  # with the options applied
+    Attributes:
+        problem: The problem, with the options applied.
+        grid: Its grid.
+        time: That of the solution; None if the problem is steady.
+        steps: How many steps were recorded.
+        time_error: An estimate of the error in time, relative to the size of u.
+        iterations: Those of each linear solve.
+        error_max: The greatest error against `exact`, if the problem has that.
+        error_l2: The same in the L2 norm.
+        series: For each recorded step: t, total, min, max and u at each probe, as arrays by name.
+        solver: The method, omega for each level, and its source.
+        stepping: The stepper, the steps that it took, and the tolerance.
+        unresolved: The fields that the grid cannot see.
+        undershoot: How far the scheme took u below 0, relative to its peak, if that is more than 1e-3.
+        seconds: By the clock on the wall.
+        blocks: This rank's block of each species, indexed [x, y, z].
+    """
+
+    problem: Problem = field(repr=False)
     grid: Grid
-    time: float | None  # None if the problem is steady
+    time: float | None
     steps: int
-    time_error: float | None  # an estimate, relative to the size of u
-    iterations: list[int] = field(repr=False)  # of each linear solve
-    error_max: float | None  # against the exact solution
+    time_error: float | None
+    iterations: list[int] = field(repr=False)
+    error_max: float | None
     error_l2: float | None
-    solver: dict[str, Any]  # method, omega for each level, omega_source
+    series: dict[str, Array] = field(repr=False)
+    solver: dict[str, Any]
     stepping: dict[str, Any]
     unresolved: list[str]
-    undershoot: float | None  # how far below 0 the scheme has taken u, relative to its peak, if that matters
+    undershoot: float | None
     seconds: float
     partition: Partition = field(repr=False)
-    local: Array = field(repr=False)  # this rank's slab of u, indexed [x, y, z]
+    blocks: dict[str, Array] = field(repr=False)
+
+    @property
+    def local(self) -> Array:
+        """This rank's block of u, or of the first species."""
+        return next(iter(self.blocks.values()))
 
     @property
     def coordinates(self) -> tuple[Array, ...]:
@@ -44,9 +69,12 @@ class Result:
         """The points of each axis that `local` covers."""
         return self.grid.axes(self.partition.box)
 
-    def array(self, root: int | None = None) -> Array:
-        """Collective. The whole of u, indexed [x, y, z]: on every rank, or on `root` and empty elsewhere."""
-        comm, partition, mine = self.partition.comm, self.partition, np.ascontiguousarray(self.local.T)
+    def array(self, species: str | None = None, *, root: int | None = None) -> Array:
+        """Collective. The whole of u or of a species, indexed [x, y, z]: on every rank, or on `root` alone."""
+        if species not in (None, *self.blocks):
+            raise InputError(f"there is no species {species!r}: {suggestion(str(species), self.blocks)}")
+        comm, partition = self.partition.comm, self.partition
+        mine = np.ascontiguousarray((self.local if species is None else self.blocks[species]).T)
         boxes = list(map(partition.box_of, range(comm.size)))
         counts = [math.prod(map(len, box)) for box in boxes]
         joined = np.empty(self.grid.size if root in (None, comm.rank) else 0)

@@ -10,22 +10,27 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config.settings import Settings
-from ..errors import ConvergenceError
+from ..errors import ConvergenceError, InputError
 from ..numerics.grid import Array
+from ..parallel.events import bytes_sent
 from ..parallel.partition import Partition
 from ..plugin.configure import describe
-from ..plugin.machine import check_build, check_memory, share_cores
+from ..plugin.machine import check_build, check_memory, one_thread
 from ..problems.labels import labelled
 from ..problems.problem import Problem
 from .controlled import Controlled
 from .equation import Equation
 from .integrator import Integrator
 from .marching import Marching
+from .reaction import sizes
 from .result import Result, norms
+from .series import Series
 from .steady import Steady
 from .stepper import Stepper
 from .timing import Timing
 from .told import AsTold
+
+_UNDERSHOOT = 1e-3
 
 
 class Run:
@@ -44,7 +49,7 @@ class Run:
         self.problem, self.settings, self.comm, self.grid = problem, settings, comm, problem.grid
         self.timing = None if problem.end is None else Timing.of(problem, settings)
         check_build()
-        share_cores()
+        cleanup.enter_context(one_thread())
         with labelled(problem.name):
             check_memory(self.grid, comm, _least_bytes(problem, self.timing))
         self.partition = _partition(comm, self.grid.shape, settings)
@@ -60,6 +65,8 @@ class Run:
             self.integrator = kind(equation, self.u, self.timing, settings)
         cleanup.callback(self.integrator.destroy)
         self._check_fields()
+        self.series = Series(equation)
+        self._sent = bytes_sent()
 
     def _check_fields(self) -> None:
         """At the first and the last time, so that most bad fields are found before any step."""
@@ -71,6 +78,15 @@ class Run:
                 fields.supply(time)
             if "exact" in fields:
                 fields.at("exact", self.end)
+            if (
+                self.timing
+                and fields.domain.closed
+                and not self.equation.reaction
+                and not sizes(fields.at("capacity", first)[None], self.comm)[0]
+            ):
+                raise InputError(
+                    f"{fields.problem.name}: no edge absorbs and the capacity is 0, so nothing fixes the level of u"
+                )
         self.equation.reaction.check(first, self.values)
         peaks = self.integrator.schedule.peaks if isinstance(self.integrator, Marching) else []
         times = [0.43 * self.end, *peaks[:: 1 + len(peaks) // 2]]
@@ -128,6 +144,28 @@ class Run:
     def seconds(self) -> float:
         return perf_counter() - self._began
 
+    @property
+    def bytes_sent(self) -> int:
+        """So far, by the rank that sent the most."""
+        return self.comm.allreduce(bytes_sent() - self._sent, MPI.MAX)
+
+    def undershoot(self) -> float | None:
+        """How far a scheme with skew or drift has taken u below 0, relative to its peak, though no data is negative."""
+        equation, columns, worst = self.equation, self.series.columns(), 0.0
+        checked = np.isin(columns["t"], [self.time, *self.problem.times])
+        for name, fields in zip(equation.names, equation.fields):
+            low, high = (columns[f"{name}." * (len(equation.names) > 1) + key][checked] for key in ("min", "max"))
+            if fields.stiffness.one_sided and fields.stiffness.scheme != "grunwald":
+                worst = max(worst, np.max(-low[high > 0] / high[high > 0], initial=0))
+        return float(worst) if worst > _UNDERSHOOT and not self._has_negative_data() else None
+
+    def _has_negative_data(self) -> bool:
+        equation, times = self.equation, np.linspace(0, self.end, 9)[1:]
+        least = min([equation.initial().min(initial=0), *(release.mass for release in self.problem.all_releases)])
+        for t in times:
+            least = min(least, (equation.supply(t) + equation.reaction(t, np.zeros(equation.shape))).min(initial=0))
+        return self.comm.allreduce(bool(least < 0), MPI.LOR)
+
     def advance(self) -> bool:
         """Take one step, or solve the steady problem. True if the run went back to t = 0 instead."""
         try:
@@ -143,9 +181,12 @@ class Run:
 
     def result(self) -> Result:
         """A copy of the present state."""
-        error_max = error_l2 = None
-        if "exact" in (fields := self.equation.fields[0]):
-            error_max, error_l2 = norms(self.values[0] - fields.at("exact", self.time), self.grid, self.comm)
+        errors = [
+            norms(own - fields.at("exact", self.time), self.grid, self.comm)
+            for own, fields in zip(self.values, self.equation.fields)
+            if "exact" in fields
+        ]
+        error_max, error_l2 = map(max, zip(*errors)) if errors else (None, None)
         stepping = self.integrator.figures()
         return Result(
             problem=self.problem,
@@ -159,10 +200,11 @@ class Run:
             solver=describe(self.ksp),
             stepping=stepping,
             unresolved=self.unresolved,
-            undershoot=None,
+            undershoot=self.undershoot(),
             seconds=self.seconds,
             partition=self.partition,
-            local=np.array(self.shown()[0]).T,
+            series=self.series.columns(),
+            blocks={name: own.copy().T for name, own in zip(self.equation.names, self.shown())},
         )
 
 
@@ -175,4 +217,4 @@ def _partition(comm: MPI.Comm, shape: tuple[int, ...], settings: Settings) -> Pa
 def _least_bytes(problem: Problem, timing: Timing | None) -> int:
     """For each point, as measured: the vectors of TS and of Newton's method come on top of a solve's."""
     stepping = 0 if timing is None else 120 if timing.tolerance is None else 320
-    return 80 + stepping + (0 if problem.reaction is None else 64)
+    return len(problem.names) * (80 + stepping + (0 if problem.order == 1 else 200))

@@ -126,6 +126,8 @@ def _rehearse(run: Run, observers: Sequence[Observer]) -> None:
 def _march(run: Run, observers: Sequence[Observer]) -> None:
     while True:
         run.integrator.monitor()
+        if run.integrator.recorded:
+            run.series.add(run.time, run.values)
         for observer in observers:
             if run.integrator.recorded:
                 observer.record(run)

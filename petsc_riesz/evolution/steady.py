@@ -7,6 +7,7 @@ from petsc4py import PETSc
 
 from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError
+from .closed import Closed
 from .equation import Equation
 from .failures import reason
 from .integrator import Integrator, State
@@ -21,22 +22,23 @@ class Steady(Integrator):
     """Newton's method from `initial`. If that stalls, steps in a pseudo-time bring it near a stable solution."""
 
     def __init__(self, equation: Equation, u: PETSc.Vec, settings: Settings) -> None:
-        self._equation, self._u, self._work = equation, u, equation.vector()
-        snes = PETSc.SNES().create(equation.comm)
-        self.solver = Solver(equation, snes, settings, guess=None)
-        system, nothing = self.solver.system, 0 * equation.lowest
-        snes.setFunction(lambda snes, u, out: system.residual(0, u, 0.0, out), self._work)
-        snes.setJacobian(lambda snes, u, *_: system.linearize(0, u, nothing), system.jacobian, system.definite)
-        self.solver.read_options(snes, settings.petsc)
+        self._equation, self._u = equation, u
+        closed = equation.domain.closed and not equation.reaction
+        self._closed = [Closed(equation, species) for species in range(len(equation.names) * closed)]
+        self.solver = Solver(equation, PETSc.SNES().create(equation.comm), settings, guess=None)
+        self.solver.pose(settings)
+
+    def _solve(self) -> bool:
+        excess = self._equation.per_species([closed.excess for closed in self._closed] or [0.0])
+        return self.solver.solve(0.0, 0 * self._equation.lowest, 0.0, self._u, excess)
 
     def advance(self) -> None:
-        equation, snes, newton = self._equation, self.solver.snes, self.solver.newton
+        equation, newton = self._equation, self.solver.newton
         start = equation.read(self._u).copy() if equation.reaction else None
         # A solution of 0 has no size to be relative to.
         newton.goal = Goal(newton.goal.share, 1e-12 * sizes(equation.read(self._u), equation.comm))
-        snes.solve(None, self._u)
-        if not snes.is_converged:
-            cause = reason(snes)
+        if not self._solve():
+            cause = reason(self.solver.snes)
             if start is None:
                 raise ConvergenceError(f"the solve failed: {cause}")
             equation.write(self._u)[...] = start
@@ -45,6 +47,8 @@ class Steady(Integrator):
                     f"the solve failed: {cause}, and steps in a pseudo-time found no stable solution either; "
                     "there may be none, or another initial may lead to one"
                 )
+        for closed in self._closed:
+            closed.restore_mass(equation.write(self._u))
         self.finished = self.recorded = True
 
     def _march(self) -> bool:
@@ -53,7 +57,8 @@ class Steady(Integrator):
         final, weight = newton.goal, 1.0
         values = equation.read(u)
         slopes = equation.reaction.slopes(0, values, equation.reaction(0, values))
-        unit = equation.lowest + max(sizes(np.maximum(slopes, 0), equation.comm))
+        growth = max(sizes(np.maximum(np.einsum("ii...->i...", slopes), 0), equation.comm))
+        unit = equation.per_species([equation.lowest.max() + growth or 1.0] * len(values))
         for _ in range(_PSEUDO_STEPS):
             anchor = equation.read(u).copy()
             newton.goal, newton.stable_only = Goal(1e-4, final.scale), True
@@ -68,8 +73,7 @@ class Steady(Integrator):
             weight /= 2
             reached = equation.read(u).copy()
             if (sizes(reached - anchor, equation.comm) <= 1e-2 * sizes(reached, equation.comm)).all() or weight < 1e-6:
-                self.solver.snes.solve(None, u)
-                if self.solver.snes.is_converged:
+                if self._solve():
                     return True
                 equation.write(u)[...] = reached
         return False
@@ -82,4 +86,3 @@ class Steady(Integrator):
 
     def destroy(self) -> None:
         self.solver.destroy()
-        self._work.destroy()

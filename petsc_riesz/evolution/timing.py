@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..config import options
 from ..config.settings import Settings
-from ..errors import InputError
+from ..errors import InputError, suggestion
 from ..numerics.grid import as_typed
 from ..problems.problem import MAX_STEPS, METHODS, Problem
 
@@ -20,6 +20,15 @@ def settled(problem: Problem, settings: Settings) -> Problem:
     """The problem with what the settings change in it."""
     changes = {key: value for key, value in settings.defaults.items() if getattr(problem, key) is None}
     changes |= settings.changes
+    for name in settings.parameters.keys() - problem.parameters.keys():
+        hint = suggestion(name, problem.parameters) if problem.parameters else "list it below [parameters]"
+        raise InputError(f"{problem.name}: -riesz_set: the problem has no parameter {name}: {hint}")
+    changes["parameters"] = {**problem.parameters, **settings.parameters}
+    # What the options say holds for every species.
+    changes["species"] = {
+        name: {key: value for key, value in keys.items() if key not in settings.changes}
+        for name, keys in problem.species.items()
+    }
     if problem.end is None:
         named = [f"riesz_{key}" for key in ("steps", "tolerance") if key in settings.changes]
         for name in [*named, *settings.petsc_options("ts_")]:
@@ -71,7 +80,15 @@ class Timing:
             end=end,
             method=problem.method or ("beuler" if told else None),
             interval=None if told and adaptive else interval,
-            times=tuple(sorted({float(time) for time in (*problem.times, *times) if 0 < time < end})),
+            times=tuple(
+                sorted(
+                    {
+                        float(time)
+                        for time in (*problem.times, *times, *(release.time for release in problem.all_releases))
+                        if 0 < time < end
+                    }
+                )
+            ),
             tolerance=None if told else problem.tolerance,
             adaptive=adaptive,
             first_step=step or (interval / 1000 if interval and told and adaptive else None),

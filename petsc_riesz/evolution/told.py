@@ -8,6 +8,7 @@ from .instability import Instability
 from .marching import Marching
 from .newton import NEGLIGIBLE, Goal
 from .schedule import Stop
+from .ts_stepper import TSStepper
 
 _SHORTEST_PART = 1e-8  # of the time so far
 
@@ -22,8 +23,11 @@ class AsTold(Marching):
             if self.step == 0 or (stepper.fresh and not stepper.staged):
                 longest = timing.first_step or longest
             # Where there is no capacity u may jump, so no step would be short enough.
+            assert isinstance(stepper, TSStepper)
             rtol, atol = stepper.asked_tolerances
-            stepper.set_tolerances(rtol, np.where(self._equation.at("capacity", self.time + longest) > 0, atol, 1e100))
+            stepper.set_tolerances(
+                rtol, np.where(self._equation.at("capacity", self.time + longest) > 0, atol, 1e100), self.end
+            )
         elif longest < _SHORTEST_PART * self.time:
             self._fail("no step is short enough")
         # The errors of all steps add up, and must stay far below that of the method.

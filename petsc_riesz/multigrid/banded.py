@@ -37,6 +37,8 @@ _STEEPNESS = 0.4  # how far the interpolation at an edge goes from a straight li
 class BandedLevel(Level):
     """The strands as stencils plus diag(shift), times the volume of a cell: Pᵀ A P with lumped masses."""
 
+    _damping: NDArray  # of the interpolation onto it
+
     def __init__(self, surrogate: Surrogate, grid: LevelGrid, partition: Partition, finer: BandedLevel | None) -> None:
         super().__init__(grid, partition)
         self._finer, self._edges, self._transposed = finer, surrogate.stiffness.grid.edges, surrogate.transposed

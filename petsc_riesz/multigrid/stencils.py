@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from ..numerics.bands import REACH, WIDTH, band, negative_rates
 from ..numerics.coarsening import LevelKernel
-from ..numerics.grid import along
+from ..numerics.grid import Box, along
 from ..parallel.partition import Partition
 from ..parallel.window import Window
 from ..transport.domain import stretch
@@ -34,9 +34,9 @@ class AxisStencil:
         strands: Sequence[Strand],
         axis: int,
         level: Partition,
-        block,
+        block: Callable[[Box], Sequence[NDArray]],
         scale: float,
-        real: DTypeLike,
+        real: type,
         transposed: bool,
     ) -> None:
         """Collective. `block` gives the indices on each axis, for a rank's own box."""
@@ -44,26 +44,25 @@ class AxisStencil:
         self._indices = block(level.box)[axis][: None if level.box[axis] else 0]
         self.entries: list = [np.zeros((1,) * self._ndim, real)] * WIDTH
         for strand in strands:
-            edge, row = strand.kernel.edge, (scale * band(LevelKernel(strand.kernel, self._n))).astype(real)
-            if strand.varies:
-
-                def wider(box, edge=edge):
-                    indices = list(block(box))
-                    span = (
-                        indices[axis][0] + np.arange(-REACH, len(indices[axis]) + REACH)
-                        if len(indices[axis])
-                        else indices[axis]
-                    )
-                    indices[axis] = neighbours(span, self._n, edge)
-                    return indices
-
-                wide = Window(level, wider, level).gather((strand.weight / strand.mean).astype(real))
-                wide = np.sqrt(wide) if strand.form == "conservative" else wide
-                weights = [wide[stretch(axis, k, len(self._indices))] for k in range(WIDTH)]
-            else:
-                weights = [1] * WIDTH
-            own = self._weighted(strand, row * real(strand.mean), weights, transposed)
+            row: NDArray = (scale * strand.mean * band(LevelKernel(strand.kernel, self._n))).astype(real)
+            weights = self._weights(strand, level, block, real) if strand.varies else [1] * WIDTH
+            own = self._weighted(strand, row, weights, transposed)
             self.entries = [total + part for total, part in zip(self.entries, own)]
+
+    def _weights(self, strand: Strand, level: Partition, block: Callable[[Box], Sequence[NDArray]], real: type) -> list:
+        """Collective. At each lag from the block's points, over their mean; for a conservative strand, the roots."""
+
+        def wider(box: Box) -> list[NDArray]:
+            indices = list(block(box))
+            if len(own := indices[self._axis]):
+                indices[self._axis] = neighbours(
+                    own[0] + np.arange(-REACH, len(own) + REACH), self._n, strand.kernel.edge
+                )
+            return indices
+
+        wide = Window(level, wider, level).gather((strand.weight / strand.mean).astype(real))
+        wide = np.sqrt(wide) if strand.form == "conservative" else wide
+        return [wide[stretch(self._axis, k, len(self._indices))] for k in range(WIDTH)]
 
     def _weighted(self, strand: Strand, row: NDArray, weights: list, transposed: bool) -> list:
         here, walled = weights[REACH], strand.kernel.edge == "reflecting"
@@ -73,7 +72,7 @@ class AxisStencil:
             lost = sum(c * there for lag, c, there in zip(LAGS, row[::-1], weights) if lag)
             entries[REACH] = here * (here * row.sum() - lost)
             if strand.varies and negative_rates(row).any():
-                springs = bridges(row, weights)
+                springs = bridges(row, weights, mild=1.5)  # Jacobi needs them sooner than the operator does
                 entries = [entry - spring for entry, spring in zip(entries, springs)]
                 entries[REACH] += sum(springs)
         elif (strand.form == "drift") != transposed:
@@ -96,7 +95,7 @@ class AxisStencil:
         shape = np.broadcast_shapes(along(self._indices, self._axis, self._ndim).shape, *map(np.shape, entries))
         folded = [np.array(np.broadcast_to(entry, shape)) for entry in entries]
         for place in np.flatnonzero((self._indices < REACH) | (self._indices >= self._n - REACH)):
-            point, at = int(self._indices[place]), stretch(self._axis, place, 1)
+            point, at = int(self._indices[place]), stretch(self._axis, int(place), 1)
             for lag, mirrored in zip(LAGS, neighbours(point + np.array(LAGS), self._n, "reflecting") - point):
                 if mirrored != lag:
                     folded[REACH + mirrored][at] += folded[REACH + lag][at]

@@ -60,10 +60,10 @@ class Transfer:
         planes, lines = lists[-1] if lists else alone, lists[0] if len(lists) > 1 else alone
         offset = self._read(0, target.box[0], down).start - spans[0].start
         wraps = whole_rows and self._edges[0] == "periodic"
-        taps = transfers.Taps(
-            window.rows, window.shape[-1], *planes, *lines, along, offset, wraps, target.box[0].start % 2 == 1
+        odd = target.box[0].start % 2 == 1
+        return window, transfers.Taps(
+            window.rows, window.shape[-1], planes[0], planes[1], lines[0], lines[1], along, offset, wraps, odd
         )
-        return window, taps
 
     def _taps(self, axis: int, points: range, down: bool) -> tuple[NDArray, Array]:
         """Indices on the other level and their weights: [tap, point]."""

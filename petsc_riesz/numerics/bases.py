@@ -80,15 +80,16 @@ class EigenBasis:
 
     def forward(self, values: Array) -> Array:
         _fold(values, folded := np.empty_like(values), False)
-        self._multiply(folded, *self._inward, out=values)
+        self._multiply(folded, self._inward, out=values)
         return values
 
     def backward(self, values: Array) -> Array:
-        self._multiply(values, *self._outward, out=(folded := np.empty_like(values)))
+        self._multiply(values, self._outward, out=(folded := np.empty_like(values)))
         _fold(folded, values, True)
         return values
 
-    def _multiply(self, values: Array, even: Array, odd: Array, out: Array) -> None:
+    def _multiply(self, values: Array, matrices: list[Array], out: Array) -> None:
+        even, odd = matrices
         for matrix, half in ((even, slice(len(even))), (odd, slice(len(even), None))):
             if values.shape[2] == 1:
                 np.matmul(values[:, half, 0], matrix.T, out=out[:, half, 0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,11 @@ from .kernels import Kernel
 # Two axes within this factor of each other are halved together. Halving weakens an axis by 2^order, so
 # about 2 keeps the strongest pair closest to even.
 _STRONG = 2.2
+_DAMPING = 0.6  # of the shortest wave, at least, over the speed of the fastest. Upwind differences have 2
 
 
 class Samples(NamedTuple):
-    """A symbol's real part on the longest wave and at θ = π/2 and π, its mean, and its greatest imaginary part."""
+    """A symbol's real part on the longest wave and at θ = π/2 and π, and its greatest imaginary part."""
 
     longest: float
     half: float
@@ -42,8 +43,19 @@ class LevelKernel:
 
     def symbol(self, theta: ArrayLike) -> NDArray:
         """For θ in [0, π]."""
+        return self._matched(theta) + self._viscosity * np.sin(np.divide(theta, 2)) ** 2
+
+    @cached_property
+    def _viscosity(self) -> float:
+        """Where a skew amounts to a drift, Jacobi needs a numerical diffusion on each level."""
+        if self.fine.symmetric:
+            return 0.0
+        half, shortest = self._matched([math.pi / 2, math.pi])
+        return max((2 if self.fine.scheme == "grunwald" else _DAMPING) * abs(half.imag) - shortest.real, 0.0)
+
+    def _matched(self, theta: ArrayLike) -> NDArray:
         half = np.divide(theta, 2)
-        if self.fine.scheme == "upwind":  # which needs its own numerical diffusion on each level
+        if self.fine.scheme == "upwind":
             return self.fine.symbol(theta) / self.ratio
         values = self.fine.symbol(2 * (fine := np.arcsin(np.sin(half) / self.ratio)))
         if self.fine.symmetric or self.n == self.fine.n:
@@ -67,7 +79,8 @@ class LevelKernel:
 @lru_cache(maxsize=1024)
 def samples(kernel: LevelKernel) -> Samples:
     values = kernel.symbol([kernel.longest_wave, math.pi / 2, math.pi, 2 * math.pi / 3])
-    return Samples(*values.real[:3].tolist(), float(np.abs(values.imag).max()))
+    longest, half, shortest = values.real[:3].tolist()
+    return Samples(longest, half, shortest, float(np.abs(values.imag).max()))
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import float64
+from numba import boolean, float64, int64
 
-from .grid import Array
+from .grid import Array, points_where
 from .jit import array, kernel
 from .kernels import Kernel
 from .schemes import exponents
@@ -90,7 +90,7 @@ def combined(low: End, high: End, distances: Sequence[Array]) -> list[Share]:
     (e_low, g_low), (e_high, g_high) = low.fit(distances[0]), high.fit(distances[1])
     weight = e_low + e_high
     weight += 1
-    near = np.nonzero(np.minimum(e_low, e_high) == -1)  # too near the edge to have a weight
+    near = points_where((e_low == -1) | (e_high == -1))  # too near the edge to have a weight
     own = [np.where(excess[near] == -1, gain[near], 0) for excess, gain in ((e_low, g_low), (e_high, g_high))]
     g_low *= weight
     g_high *= weight
@@ -105,7 +105,8 @@ def mend_short_runs(kernel: Kernel, shares: Sequence[Share], distances: Sequence
 
     The two ends disturb each other there, and a curved edge has such runs on any grid.
     """
-    short = np.nonzero(distances[0] + distances[1] < _SHORT)
+    short = points_where((distances[0] < _SHORT) & (distances[1] < _SHORT))
+    short = tuple(index[distances[0][short] + distances[1][short] < _SHORT] for index in short)
     lags, end = np.arange(-_SHORT, _SHORT + 1), End.of(kernel, False)
     low, high = distances[0][short][:, None] + lags, distances[1][short][:, None] - lags
     live = (low > 0) & (high > 0)
@@ -184,3 +185,23 @@ def _fit(
             excess[i] = v * power - 1
             if j == 0:
                 gain[i] = -size * first * (theta - offset) * math.gamma(1 + s) / v
+
+
+def count_from_ends(lines: Array, side: int, wraps: bool) -> Array:
+    """Lines [outer, along, inner] hold the distance at the ends of runs on one side. Fill in those that are -1."""
+    _count(lines, side, wraps)
+    return lines
+
+
+@kernel((array(3), int64, boolean))
+def _count(lines: Array, side: int, wraps: bool) -> None:
+    outer, n, inner = lines.shape
+    before = np.empty(inner)
+    for o in range(outer):
+        before[:] = math.inf
+        for step in range(n * (1 + wraps)):  # on a periodic line, a second round finds the ends that lay behind
+            j, last_round = step % n if side < 0 else n - 1 - step % n, step >= n * wraps
+            for i in range(inner):
+                before[i] = before[i] + 1 if lines[o, j, i] < 0 else lines[o, j, i]
+                if last_round:
+                    lines[o, j, i] = before[i]

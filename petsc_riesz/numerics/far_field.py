@@ -56,7 +56,7 @@ class Reach:
             return cls(edge, (low, high), faces, nodes, beyond, x, np.eye(len(x)))
         unit, middle, half = chebpts1(count), (low + high) / 2, (high - low) / 2 + h / 2
         interpolation = np.linalg.solve(chebvander(unit, count - 1).T, chebvander((x - middle) / half, count - 1).T).T
-        return cls(edge, (low, high), faces, nodes, beyond, middle + half * unit, interpolation)
+        return cls(edge, (low, high), faces, nodes, beyond, middle + half * unit, np.asarray(interpolation, float))
 
     def along_line(self, order: float, skew: float, rate: float) -> Array:
         """The rates of jumps from each cell past the gap, up to a factor: [target, cell]."""
@@ -67,7 +67,7 @@ class Reach:
 
     def heat(self, time: float) -> Array:
         """The share of a Gaussian about each target that falls in each cell: [target, cell]."""
-        (low, high), length = self.bounds, self.bounds[1] - self.bounds[0]
+        low, length = self.bounds[0], self.bounds[1] - self.bounds[0]
         if self.edge == "absorbing":
             return _cell_shares(self.faces - self.targets[:, None], time)
         if time > 4 * length**2:
@@ -78,11 +78,8 @@ class Reach:
             else (2 * length, [self.targets, 2 * low - self.targets])
         )
         images = math.ceil(_IMAGES * math.sqrt(time) / period) + 1
-        return sum(
-            _cell_shares(self.faces - (centre + k * period)[:, None], time)
-            for centre in centres
-            for k in range(-images, images + 1)
-        )
+        places = [centre + k * period for centre in centres for k in range(-images, images + 1)]
+        return np.sum([_cell_shares(self.faces - place[:, None], time) for place in places], axis=0)
 
 
 def _cell_shares(faces: Array, time: float) -> Array:

@@ -105,6 +105,11 @@ def along(values: NDArray, axis: int, ndim: int) -> NDArray:
     return values.reshape([-1 if other == axis else 1 for other in range(ndim)][::-1])
 
 
+def points_where(mask: NDArray[np.bool_]) -> tuple[NDArray, ...]:
+    """As np.nonzero, which is many times slower on more than one axis."""
+    return np.unravel_index(np.flatnonzero(mask), mask.shape) if mask.size else np.nonzero(mask)
+
+
 def per_axis(name: str, values: Any, ndim: int) -> tuple[Any, ...]:
     """One value for each axis, from a list of them or from one for all."""
     listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.shape in ((1,), (ndim,)))

@@ -119,7 +119,9 @@ class IsotropicKernel:
         """Those of the lags from 0 on, between absorbing edges: [z, y, x]."""
         rule, impulses = self._rule, [np.arange(n) == 0 for n in self.grid.shape]
         heat = [impulse - self._loss_by_lag(axis, rule[0]) for axis, impulse in enumerate(impulses)]
-        entries = -np.einsum("t," + ",".join("t" + name for name in "xyz"[: len(heat)]) + "->" + "xyz"[: len(heat)][::-1], rule[1], *heat)
+        entries = -np.einsum(
+            "t," + ",".join("t" + name for name in "xyz"[: len(heat)]) + "->" + "xyz"[: len(heat)][::-1], rule[1], *heat
+        )
         entries.flat[0] = self.diagonal([range(1)] * len(heat)).item()
         return entries
 

@@ -1,15 +1,19 @@
 """Compiling kernels with Numba, once per installation."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 # Sums may fuse and NaNs still propagate; "numpy" drops the zero test that would stop vectorisation.
 _FLAGS = {"fastmath": {"contract"}, "error_model": "numpy"}
+
+_PROCESSOR = hashlib.sha256(repr(cpu_target.target_context.codegen().magic_tuple()).encode()).hexdigest()[:12]
 
 Pointer = Any
 
@@ -21,11 +25,12 @@ def array(ndim: int, layout: str = "C", *, dtype: Any = numba.float64, readonly:
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile for these argument types, or load the result from Numba's cache.
 
-    Numba numbers its cache files in the order of compilation. Fixed signatures give the same order
-    in every process, so ranks that start together can only overwrite a file with its equal.
+    Numba numbers its cache files in the order of compilation, and takes no lock. With fixed signatures, and
+    with the processor in the files' names, ranks that start together can only overwrite a file with its equal.
     """
 
     def compile_now(function: Callable[..., Any]) -> Callable[..., Any]:
+        function.__qualname__ += f"_{_PROCESSOR}"
         try:
             return numba.njit(list(signatures), cache=True, **_FLAGS)(function)
         except (RuntimeError, OSError):  # neither the package's folder nor the user's cache is writable

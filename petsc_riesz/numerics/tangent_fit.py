@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
 from .edge_fit import Share
-from .grid import Array, Grid
+from .grid import Array, Grid, points_where
 from .isotropic import IsotropicKernel
 
 # In units of the widest spacing. Larger ones change the error on a disc by less than a fifth.
@@ -32,7 +32,7 @@ def tangent_shares(kernel: IsotropicKernel, distances: Sequence[Sequence[Array]]
     steps = tuple(h / unit for h in kernel.grid.spacing)
     # The distances to a plane along the axes are inversely proportional to the components of its normal.
     nearness = [1 / (step * np.minimum(*pair)) for step, pair in zip(steps, distances)]
-    layer = np.nonzero(sum(map(np.square, nearness)) > _DEPTH**-2)
+    layer = points_where(reduce(np.add, map(np.square, nearness)) > _DEPTH**-2)
     normals = np.array([near[layer] for near in nearness]).T
     depth = 1 / np.linalg.norm(normals, axis=1)
     normals *= depth[:, None]

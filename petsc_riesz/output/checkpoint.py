@@ -63,6 +63,7 @@ class Checkpoint:
             frames.read(frame)  # which checks it now, before any long work
         run.integrator.restore(state)
         run.iterations[:] = header["iterations"]
+        run.series.numbers.extend(header["series"])
         if run.finished and "ksp_rtol" in run.settings.petsc and run.ksp.rtol < header["rtol"]:
             raise InputError(
                 f"the checkpoint {self.path} holds a finished run, so a tighter -ksp_rtol would be ignored: "
@@ -88,6 +89,7 @@ class Checkpoint:
             "state": run.integrator.state(),
             "rtol": run.ksp.rtol,
             "iterations": run.iterations,
+            "series": run.series.numbers.tolist(),
             "frames": self._frames.all,
             "attempt": self._frames.attempt,
         }

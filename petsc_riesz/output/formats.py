@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
 import re
 import secrets
@@ -13,6 +15,8 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.sax.saxutils import quoteattr
 
+import numpy as np
+
 from ..evolution.run import Run
 from ..numerics.grid import AXIS_NAMES, Array
 from . import hdf5
@@ -22,6 +26,13 @@ from .frames import Frame, Frames
 
 def write_npy(path: Path, frames: Frames, run: Run) -> None:
     frames.write_npy(path, frames.read(frames.all[-1]))
+
+
+def write_csv(path: Path, frames: Frames, run: Run) -> None:
+    """The series. Its first row has the names."""
+    text, columns = io.StringIO(), run.series.columns()
+    csv.writer(text, lineterminator="\n").writerows([list(columns), *np.transpose(list(columns.values())).tolist()])
+    write_bytes(path, run.comm, text.getvalue().encode())
 
 
 def write_vti(path: Path, frames: Frames, run: Run, frame: Frame | None = None) -> None:

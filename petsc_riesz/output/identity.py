@@ -10,6 +10,7 @@ import numpy as np
 
 from ..evolution.run import Run
 from ..numerics.grid import Array
+from ..numerics.stiffness import COEFFICIENTS
 from ..problems.problem import FIELDS
 
 
@@ -25,7 +26,7 @@ class Identity:
         assert run.stepper and run.timing
         self._run, stiffness, timing = run, run.problem.stiffness, run.timing
         stepping = "controlled" if timing.tolerance else "adaptive" if timing.adaptive else f"{timing.interval:.12g}"
-        self._settings = {
+        self._settings: dict[str, Any] = {
             "shape": list(run.grid.shape),
             "bounds": [list(pair) for pair in run.grid.bounds],
             "orders": list(stiffness.orders),
@@ -34,17 +35,31 @@ class Identity:
             "method": run.stepper.description,
             "time step": stepping,
         }
-        for key in set(FIELDS) - {"exact"}:
-            field = getattr(run.problem, key)
-            if isinstance(field, str):
-                self._settings[f"formula for {key}"] = "".join(field.split()).replace("**", "^")
-        self._sums = {"initial": self.summed(run.values), "inside": self.summed(run.equation.outside)}
+        problem, equation = run.problem, run.equation
+        described = problem.described()
+        self._settings |= {key: described[key] for key in ("parameters", "releases", "probes") if described[key]}
+        self._settings |= {"order": problem.order} if problem.order != 1 else {}
+        for name, fields in zip(equation.names, equation.fields):
+            stem = f"{name}: " * bool(problem.species)
+            own = {"equation": str(fields.stiffness)} if problem.species else {}
+            self._settings |= {stem + key: value for key, value in (own | fields.stiffness.particulars()).items()}
+            for key in {*FIELDS, *COEFFICIENTS} - {"exact"}:
+                if isinstance(field := getattr(fields.problem, key), str):
+                    self._settings[f"formula for {stem}{key}"] = "".join(field.split()).replace("**", "^")
+        self._sums = {"initial": self.summed(run.values), "inside": self.summed(equation.outside)}
 
     def at(self, time: float, u: Array) -> dict[str, Any]:
         """With the fields at this time and this u. It can be stored as JSON."""
         equation, sums = self._run.equation, dict(self._sums)
-        sums |= {key: self.summed(equation.at(key, time)) for key in ("capacity", "source")}
+        sums |= {
+            "capacity": self.summed(equation.at("capacity", time)),
+            "source": self.summed(equation.at("source", time)),
+        }
         sums["reaction"] = self.summed(equation.reaction(time, u) if equation.reaction else None)
+        sums["exterior"] = self.summed(equation.supply(time) - equation.at("source", time))
+        for key in COEFFICIENTS:
+            values = [value for operator in equation.operators(time) for value in operator.transport.values[key]]
+            sums[key] = self.summed(sum(math.sqrt(1 + number) * value for number, value in enumerate(values)))
         return {"settings": self._settings, "sums": sums}
 
     def other_setting(self, stored: Mapping[str, Any]) -> str | None:
@@ -57,7 +72,7 @@ class Identity:
 
     def other_field(self, stored: Mapping[str, Any], sums: Mapping[str, list[float]]) -> str | None:
         for key, (weighted, size) in sums.items():
-            if not math.isclose(weighted, stored["sums"].get(key, [0.0])[0], rel_tol=0, abs_tol=1e-12 * size):
+            if not math.isclose(weighted, stored["sums"].get(key, [0.0])[0], rel_tol=0, abs_tol=1e-10 * size):
                 return f"its {key} has other values"
         return None
 

@@ -29,7 +29,7 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
     # It has no companion, so the error in time stays unknown.
     progress = [states[-1]["step"], True, None, 0]
     state = {"stepper": stepper, "companion": None, "cell": None, "progress": progress}
-    return header | {"adopted": adopted, "state": state, "rtol": 1e-8, "series": None, "attempt": 0}
+    return header | {"adopted": adopted, "state": state, "rtol": 1e-8, "series": [], "attempt": 0}
 
 
 def sums_as_in_format_1(identity: Identity, run: Run, time: float, u: Array) -> dict[str, list[float]]:

@@ -43,6 +43,33 @@ def write_picture(path: Path, frames: Frames, run: Run) -> None:
     save_figure(path, run.comm, lambda: next(_drawn(frames, frames.all[-1:], run)))
 
 
+def write_curves(path: Path, frames: Frames, run: Run) -> None:
+    """Collective. The series: a panel for the probes, one for the total and one for the extremes."""
+    columns = run.series.columns()
+    times, several = columns.pop("t"), len(frames.names) > 1
+
+    def draw() -> Figure:
+        groups: dict[str, list[str]] = {"at the probes": [], "total": [], "least and greatest": []}
+        for name in columns:
+            kind = name.partition(".")[2] if several else name
+            groups[
+                "least and greatest" if kind in ("min", "max") else "total" if kind == "total" else "at the probes"
+            ].append(name)
+        groups = {title: names for title, names in groups.items() if names}
+        figure = new_figure(6.4, 0.6 + 2.2 * len(groups))
+        for axes, (title, names) in zip(figure.subplots(len(groups), sharex=True), groups.items()):
+            lines = [axes.plot(times, columns[name], marker="." * (len(times) < 30))[0] for name in names]
+            for text in axes.legend(lines, names).get_texts():
+                text.set_parse_math(False)
+            axes.set(ylabel=title)
+            axes.grid(alpha=0.3)
+        axes.set(xlabel="t")
+        figure.suptitle(Path(run.problem.name).name, parse_math=False)
+        return figure
+
+    save_figure(path, run.comm, draw)
+
+
 def write_animation(path: Path, frames: Frames, run: Run) -> None:
     """Collective. A GIF on one scale, in which each frame lasts in proportion to its step."""
     count = len(frames.all)

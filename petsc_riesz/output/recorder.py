@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -27,6 +27,7 @@ _WRITERS: dict[str, Callable[[Path, Frames, Run], None]] = {
     ".pvd": formats.write_pvd,
     ".vti": formats.write_vti,
     ".npy": formats.write_npy,
+    ".csv": formats.write_csv,
     **dict.fromkeys(pictures.STILL, pictures.write_picture),
     ".gif": pictures.write_animation,
 }
@@ -40,6 +41,7 @@ class Output(Observer):
 
     Args:
         files: Their endings choose the formats.
+        curves: Pictures of the probes, the total and the extremes in time.
         every: A time series holds every so-manyth step, and the last. By default it has about 100.
         checkpoint: Written every `checkpoint_seconds`, on a signal and at the end. If it exists, the run resumes.
         checkpoint_seconds: By the clock on the wall.
@@ -49,21 +51,27 @@ class Output(Observer):
     def __init__(
         self,
         *files: str | os.PathLike[str],
+        curves: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] = (),
         every: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_seconds: float = 600.0,
         preview_seconds: float = 20.0,
     ) -> None:
-        self.files = [Path(file) for file in files]
+        self._curves = list(map(Path, [curves] if isinstance(curves, str | os.PathLike) else curves))
+        self.files = [*map(Path, files), *self._curves]
         self._checkpoint_path = None if checkpoint is None else Path(checkpoint)
         self._every, self._checkpoint_pause, self._preview_pause = every, checkpoint_seconds, preview_seconds
         self._series = [path for path in self.files if path.suffix.lower() in _SERIES]
-        self._partial = [path.with_suffix(f".partial{path.suffix}") for path in self._series]
+        self._partial = [
+            path.with_suffix(f".partial{path.suffix}")
+            for path in self.files
+            if path.suffix.lower() in (*_SERIES, ".csv")
+        ]
         self._paths = [self._checkpoint_path, *self.files] if self._checkpoint_path else self.files
         self.resumed_at: float | None = None  # the time of the checkpoint that the run started from
         for path in self.files:
-            if path.suffix.lower() not in _WRITERS:
-                raise InputError(f"{path}: unknown kind of output: {suggestion(path.suffix, _WRITERS)}")
+            if path.suffix.lower() not in (kinds := pictures.STILL if path in self._curves else _WRITERS):
+                raise InputError(f"{path}: unknown kind of output: {suggestion(path.suffix, kinds)}")
         if not self._paths:
             raise InputError("Output needs a file or a checkpoint")
         if every is not None and not (every >= 1 and self._series):
@@ -90,7 +98,7 @@ class Output(Observer):
             run.seconds + self._checkpoint_pause,
             run.seconds + self._preview_pause,
         )
-        wanted = [signal.SIGINT] * bool(run.timing and (checkpoint or self._series))
+        wanted = [signal.SIGINT] * bool(run.timing and (checkpoint or self._partial))
         self._listener = signals.Listener(wanted + [signal.SIGTERM, signal.SIGUSR1] * bool(checkpoint), cleanup)
 
     def _refuse_late_series(self, run: Run) -> None:
@@ -141,7 +149,7 @@ class Output(Observer):
             signals.stop(heard, run.time, f"run the same again to resume from {self._checkpoint.path}")
         if heard:
             signals.stop(heard, run.time, f"the steps before that are in {self._write_partial(run)}")
-        if preview and self._frames.all and not run.finished:
+        if preview and self._partial and run.time and not run.finished:
             began, self._previewed = run.seconds, True
             self._write(run, [path for path in self._partial if path.suffix.lower() != ".gif"])
             self._preview_due = run.seconds + max(self._preview_pause, (run.seconds - began) / _PREVIEW_SHARE)
@@ -162,7 +170,7 @@ class Output(Observer):
                     formats.remove_images(path)
 
     def fail(self, run: Run, error: ConvergenceError) -> None:
-        if run.time and self._series:
+        if run.time and self._partial:
             error.add_note(f"The steps before that are in {self._write_partial(run)}.")
 
     def _write_partial(self, run: Run) -> str:
@@ -173,4 +181,4 @@ class Output(Observer):
 
     def _write(self, run: Run, paths: list[Path]) -> None:
         for path in paths:
-            _WRITERS[path.suffix.lower()](path, self._frames, run)
+            (pictures.write_curves if path in self._curves else _WRITERS[path.suffix.lower()])(path, self._frames, run)

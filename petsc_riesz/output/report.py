@@ -30,7 +30,7 @@ class Report(Observer):
         claim(self.path, run.comm, cleanup)
 
     def finish(self, run: Run, result: Result) -> None:
-        errors = {"error_max": result.error_max, "error_l2": result.error_l2}
+        errors = {"error_max": result.error_max, "error_l2": result.error_l2, "undershoot": result.undershoot}
         self._write(run, converged=True, **result.solver, **{k: v for k, v in errors.items() if v is not None})
 
     def fail(self, run: Run, error: ConvergenceError) -> None:
@@ -46,6 +46,7 @@ class Report(Observer):
             "ranks": run.comm.size,
             **run.integrator.figures(),
             "unresolved": run.unresolved,
+            "bytes_sent": run.bytes_sent,
             **outcome,
             "seconds": run.seconds,
             "iterations": run.iterations,
@@ -62,7 +63,10 @@ def json_lines(values: dict[str, Any]) -> bytes:
 def summary(result: Result) -> dict[str, str]:
     """The lines that end a run, by their heading."""
     counts, solver = result.iterations, result.solver
+    equations = {name: own.stiffness for name, own in result.problem.components().items()}
     lines = {"problem": f"{result.problem.name}: {result.problem.stiffness}"}
+    if result.problem.species:
+        lines = {"problem": result.problem.name} | {f"species {name}": str(own) for name, own in equations.items()}
     if result.time is not None:
         lines |= _stepping(result.stepping)
     lines["solver"] = solver["method"]
@@ -78,6 +82,11 @@ def summary(result: Result) -> dict[str, str]:
     if result.unresolved:
         fields = " and ".join(dict.fromkeys(result.unresolved))
         lines["warning"] = f"the grid does not resolve {fields}: it is quite different between the points"
+    if result.undershoot:
+        lines["undershoot"] = (
+            f"u falls below 0 by {result.undershoot:.1e} of its peak, since the grid is too coarse for the plume: "
+            'use more points, or the scheme "grunwald", which is monotone on any grid'
+        )
     ranks = result.partition.comm.size
     lines["time"] = f"{result.seconds:.2f} s on {ranks} rank{'s' * (ranks > 1)}"
     return lines

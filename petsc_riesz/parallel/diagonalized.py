@@ -19,7 +19,7 @@ from .product import FoldedProduct
 Spectrum = Callable[[Array], Array]  # from the sums of the axes' eigenvalues to what they are divided by
 
 
-def eigenbases(kernels: Sequence[Kernel], fitted: bool, comm: MPI.Comm) -> list[Basis]:
+def eigenbases(kernels: Sequence[Kernel], fitted: bool, comm: MPI.Comm) -> list[EigenBasis]:
     """Collective. One rank solves each half problem, so that all agree on the eigenvectors' signs."""
     lines = {kernel: line_matrix(kernel, fitted) for kernel in kernels}
     jobs = [(kernel, odd) for kernel in lines for odd in (False, True)]

@@ -14,7 +14,8 @@ _KEY = MPI.Comm.Create_keyval(delete_fn=lambda comm, key, twin: twin.Free())
 
 def private(comm: MPI.Comm) -> MPI.Comm:
     """Collective. A duplicate that lives as long as the original, so that no message of a host can match ours."""
-    if (twin := comm.Get_attr(_KEY)) is None:
+    twin: Any = comm.Get_attr(_KEY)
+    if twin is None:
         comm.Set_attr(_KEY, twin := comm.Dup())
     return twin
 

@@ -16,6 +16,7 @@ from ..numerics.kernels import Kernel
 from ..numerics.toeplitz import FLAGS, Embedding, LineProduct, Piece, circulant_eigenvalues, fast_length
 from .events import event
 from .lines import Lines
+from .messages import InFlight
 from .partition import Partition, split
 from .window import Window, same_points
 
@@ -32,21 +33,18 @@ class AxisProduct:
         self.layout = Lines(partition, axis, together)
         self.lines = LineProduct(embedding, self.layout.count)
         self.shared = partition.ranks[axis] > 1
+        self._flight: InFlight | None = None
 
-    def apply(
-        self,
-        x: Array,
-        y: Array,
-        add: bool = False,
-        transposed: bool = False,
-        meanwhile: Callable[[], None] | None = None,
-    ) -> None:
-        """`meanwhile` runs while the lines travel, before anything is written to y."""
+    def begin(self, x: Array) -> None:
+        """Collective. Send the lines of the next product on their way, so that other work can be done meanwhile."""
+        self._flight = self.layout.gather(x.reshape(self.layout.shape)) if self.shared else None
+
+    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
         layout = self.layout
         x, y = x.reshape(layout.shape), y.reshape(layout.shape)
-        flight = layout.gather(x) if self.shared else None
-        if meanwhile:
-            meanwhile()
+        if self._flight is None:
+            self.begin(x)
+        flight, self._flight = self._flight, None
         if flight is None:
             self._multiply([Piece(x, y, add)], transposed)
             return

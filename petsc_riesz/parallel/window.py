@@ -97,7 +97,7 @@ class Window:
     def gather(self, local: NDArray, unit: float | None = None) -> NDArray:
         """Collective. A copy of the wanted block, indexed [z, y, x]."""
         halo, n = self.fetch(local, unit), self.shape[-1]
-        if not (self._by_rows and math.prod(self.shape)):
+        if not (self._by_rows and all(self.shape)):
             return halo.reshape(self.shape)
         rows, block = self.rows.ravel(), np.empty((self.rows.size, n), local.dtype)
         block[rows >= 0] = local.reshape(-1, n)[rows[rows >= 0] // n]

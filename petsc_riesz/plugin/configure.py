@@ -14,10 +14,13 @@ from .automatic import AutomaticPC
 from .convergence import TrueResidualTest, rounding_floor
 from .matrix import own_context
 from .preconditioner import own_preconditioner
+from .submatrix import principal_context
 
 _PETSC_RTOL = 1e-5
+_RESTART = 100  # its vectors are made only as a solve needs them, and a hard one stalls with PETSc's 30
+_UNCHOSEN = (None, "mg", "lmvm")  # a bare PCMG has no levels for our Mat, and TAO sets the last by itself
 # These methods can watch b - A x, which saves a preconditioner application as well.
-_UNPRECONDITIONED = ("cg", "richardson", "fcg", "pipecg", "groppcg", "gmres", "fgmres", "bcgs", "chebyshev")
+_UNPRECONDITIONED = ("cg", "richardson", "fcg", "pipecg", "groppcg", "gmres", "fgmres", "bcgs", "fbcgs", "chebyshev")
 
 
 def configure(ksp: PETSc.KSP, settings: Settings | None = None) -> None:
@@ -30,15 +33,11 @@ def configure(ksp: PETSc.KSP, settings: Settings | None = None) -> None:
 
 def apply_settings(ksp: PETSc.KSP, settings: Settings) -> None:
     """Collective. As `configure`, but deaf to the options."""
-    given = settings.petsc
-    # Only the multiplicative and the additive cycle are symmetric.
-    symmetric = given.get("pc_mg_type", "additive").lower() in ("multiplicative", "additive")
-    symmetric &= "pc_mg_distinct_smoothup" not in given
-    context = own_context(ksp.getOperators()[0]) if ksp.getOperators()[0].getType() else None
-    symmetric &= context is None or not hasattr(context, "operator") or context.operator.transport.balanced
-    ksp.setType("cg" if symmetric else "fgmres")
-    if not symmetric:
-        ksp.setGMRESRestart(100)
+    given, pc = settings.petsc, ksp.getPC()
+    if not ksp.getType():
+        _choose_method(ksp, settings)
+        if "ksp_type" not in given and ksp.getAttr("__presolve__") is None:
+            ksp.setPreSolve(partial(_choose_again, settings))
     if ksp.rtol == _PETSC_RTOL:
         ksp.setTolerances(rtol=settings.rtol)
     norm = PETSc.NormType.INFINITY if settings.max_norm else PETSc.NormType.NORM_2
@@ -53,16 +52,44 @@ def apply_settings(ksp: PETSc.KSP, settings: Settings) -> None:
     ksp.setConvergenceTest(test)
     ksp.setAttr("riesz_test", test)
 
-    pc = ksp.getPC()
-    pc.setType("python")
-    pc.setPythonContext(AutomaticPC(settings))
+    if pc.getType() in _UNCHOSEN or isinstance(own_preconditioner(pc), AutomaticPC):
+        pc.setType("python")
+        pc.setPythonContext(AutomaticPC(settings))
     pc.setOptionsHandler(partial(_stand_in_for_pcmg, settings))
+    chosen = own_preconditioner(pc)  # which may have settings of its own
     with database.showing(ksp.getOptionsPrefix(), given):
         ksp.setFromOptions()
     if context := own_preconditioner(pc):  # which the options may have replaced
-        context.settings = settings
+        context.settings = context.settings if context is chosen and context.settings else settings
     if ksp.getType() in _UNPRECONDITIONED and not {"ksp_norm_type", "ksp_pc_side"} & given.keys():
         ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
+
+
+def _method(ksp: PETSc.KSP, settings: Settings) -> str:
+    """It follows from the symmetry of the Mat, and of the cycle."""
+    given, mat = settings.petsc, ksp.getOperators()[0]
+    if (
+        given.get("pc_mg_type", "additive").lower() not in ("multiplicative", "additive")
+        or "pc_mg_distinct_smoothup" in given
+    ):
+        return "fgmres"
+    mat = part.parent if (part := principal_context(mat)) else mat
+    if context := own_context(mat):
+        return context.krylov_method(mat) if context.is_known(mat) else "cg"
+    return "cg" if not mat.getType() or mat.isSymmetricKnown() == (True, True) else "fgmres"
+
+
+def _choose_method(ksp: PETSc.KSP, settings: Settings) -> None:
+    ksp.setType(method := _method(ksp, settings))
+    ksp.setGMRESRestart(_RESTART)
+    ksp.setAttr("riesz_method", method)
+
+
+def _choose_again(settings: Settings, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
+    """The KSP of a TS or a SNES gets its Mat only now, and a host may have changed any."""
+    if ksp.getType() == ksp.getAttr("riesz_method") == "cg" != _method(ksp, settings):
+        _choose_method(ksp, settings)
+        ksp.setUp()
 
 
 def _stand_in_for_pcmg(settings: Settings, pc: PETSc.PC) -> None:
@@ -75,11 +102,14 @@ def _stand_in_for_pcmg(settings: Settings, pc: PETSc.PC) -> None:
 def describe(ksp: PETSc.KSP) -> dict[str, Any]:
     """What a KSP used in its last solve: the method, each level's ω from the finest down, and its source."""
     pc = ksp.getPC()
-    context = own_preconditioner(pc)
+    context = own_preconditioner(
+        pc.getFieldSplitSubKSP()[-1].getPC() if (split := pc.getType() == "fieldsplit") else pc
+    )
     method = context and context.method
     weights = [level.weight for level in method.levels[:-1]] if isinstance(method, Cycle) else []
     return {
-        "method": f"{ksp.getType()} with {method.name if method else f'pc {pc.getType()}'}",
+        "method": f"{ksp.getType()} with {method.name if method else f'pc {pc.getType()}'}"
+        + ", in a field split" * bool(split and method),
         "omega": [weight.omega for weight in weights],
         "omega_source": ", ".join(dict.fromkeys(weight.source for weight in weights)),
         "rounding_floor": rounding_floor(ksp),

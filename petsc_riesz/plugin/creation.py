@@ -20,7 +20,7 @@ from ..transport.assembly import Transport, flat
 from ..transport.domain import Domain
 from .hosting import partition_for_host
 from .layout import dmda_partition
-from .machine import mpi_comm
+from .machine import mpi_comm, one_thread
 from .matrix import new_mat, riesz_context
 from .operator import Operator
 
@@ -83,7 +83,8 @@ def create_operator(
     values = sample("shift", shift)
     if outside is not None and values.ndim:  # so that the rows outside add no low eigenvalue
         values = np.where(outside, np.maximum(values, extremes(values, ranks, ~outside)[1]), values)
-    transport = Transport(stiffness, Domain(grid, partition, outside, between), fields)
+    with one_thread():
+        transport = Transport(stiffness, Domain(grid, partition, outside, between), fields)
     mat = new_mat(Operator(transport, shift=flat(values, partition.local_shape)), rows.sizes, rows, dm)
     mat.assemble()
     return mat

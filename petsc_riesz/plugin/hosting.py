@@ -13,7 +13,8 @@ from ..numerics.stiffness import Stiffness
 from ..parallel.partition import Partition
 from ..transport.assembly import Transport
 from ..transport.domain import Domain
-from .machine import check_build, check_memory, share_cores
+from .layout import dmda_partition
+from .machine import check_build, check_memory, one_thread
 
 
 def dmda(mat: PETSc.Mat) -> PETSc.DMDA | None:
@@ -24,13 +25,14 @@ def dmda(mat: PETSc.Mat) -> PETSc.DMDA | None:
 def partition_for_host(grid: Grid, comm: MPI.Comm, dm: PETSc.DMDA | None) -> Partition:
     """Collective. Slabs, which the host's vectors usually have, as long as every rank gets a fair share of them."""
     check_build()
-    share_cores()
     check_memory(grid, comm)
     if dm is not None and (dm.getSizes(), dm.getDof()) != (grid.shape, 1):
         raise InputError(
             f"the DMDA has {Grid(dm.getSizes())} points with {dm.getDof()} unknowns each, "
             f"but the grid has {grid} points with one"
         )
+    if dm is not None and (own := dmda_partition(dm)).ranks == Partition.best(comm, grid.shape).ranks:
+        return own
     fair = comm.size * -(-grid.shape[-1] // comm.size) <= 1.5 * grid.shape[-1]
     return Partition.slabs(comm, grid.shape) if fair else Partition.best(comm, grid.shape)
 
@@ -51,10 +53,13 @@ def transport_from_options(mat: PETSc.Mat) -> Transport:
         for key in ("diffusivity", "scheme", "skew", "tempering", "velocity", "isotropic")
         if key in given
     }
-    stiffness = Stiffness.on(grid, given["orders"], **({"scheme": "grunwald"} if given.get("paper") else {}) | keys)
+    if given.get("paper"):
+        keys.setdefault("scheme", "grunwald")
+    stiffness = Stiffness.on(grid, given["orders"], **keys)
     partition, (rows, columns) = partition_for_host(grid, mat.comm.tompi4py(), dm), mat.getSize()
     if (rows, columns) != (grid.size, grid.size):
         raise InputError(f"the Mat is {rows} by {columns}, but the grid {grid} has {grid.size} points")
     if not np.array_equal(mat.getOwnershipRanges(), mat.getOwnershipRangesColumn()):
         raise InputError("the Mat's rows and columns are shared differently among the ranks: make them equal")
-    return Transport(stiffness, Domain(grid, partition))
+    with one_thread():
+        return Transport(stiffness, Domain(grid, partition))

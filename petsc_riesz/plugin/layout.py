@@ -46,7 +46,7 @@ class Layout:
         cuts = mat.getOwnershipRanges()
         run = math.gcd(run, *cuts.tolist())  # points that always travel together
         starts = places.ravel()[::run]
-        self._bytes = 8 * run * np.count_nonzero(np.searchsorted(cuts, starts, "right") - 1 != partition.comm.rank)
+        self._bytes = 8 * run * int(np.sum(np.searchsorted(cuts, starts, "right") - 1 != partition.comm.rank))
         blocks = PETSc.IS().createBlock(run, (starts // run).astype(PETSc.IntType), comm=mat.comm)
         self._scatter = PETSc.Scatter().create(host, blocks, self._x, None)
         host.destroy()

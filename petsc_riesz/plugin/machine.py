@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import resource
+from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import psutil
 from mpi4py import MPI
 from petsc4py import PETSc
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ..errors import InputError
 from ..numerics.grid import Grid
@@ -31,14 +34,31 @@ def check_build() -> None:
         )
 
 
+@cache
+def group_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> dict[str, int]:
+    """The limits on memory of this process's control groups and of all above them, as Slurm and Docker set them."""
+    limits = {}
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        top, name = (root / "memory", "memory.limit_in_bytes") if controllers else (root, "memory.max")
+        for folder in (Path(group), *Path(group).parents):
+            file = top / folder.relative_to("/") / name
+            if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
+                limits[str(file)] = int(text)
+    return limits
+
+
 def check_memory(grid: Grid, comm: MPI.Comm, bytes_per_point: int = 80) -> None:
     """Collective. Refuse a grid that PETSc cannot index, or whose job cannot fit in memory.
 
     The default is the least that a solve takes, so no job that fits is refused.
     """
-    need = bytes_per_point * (grid.size // grid.shape[-1]) * -(-grid.shape[-1] // comm.size)
-    node = comm.Split_type(MPI.COMM_TYPE_SHARED)
-    room = psutil.virtual_memory().total // min(node.size, grid.shape[-1])
+    need, node = bytes_per_point * -(-grid.size // comm.size), comm.Split_type(MPI.COMM_TYPE_SHARED)
+    limits = {"the node": psutil.virtual_memory().total} | group_limits()
+    sharing = Counter(name for names in node.allgather(list(limits)) for name in names)
+    room = min(limit // sharing[name] for name, limit in limits.items())
     node.Free()
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
     if cap != resource.RLIM_INFINITY:
@@ -54,7 +74,11 @@ def check_memory(grid: Grid, comm: MPI.Comm, bytes_per_point: int = 80) -> None:
 
 
 @cache
-def share_cores() -> None:
-    """Under mpiexec the ranks fill the cores, so BLAS gets one thread unless the user chose otherwise."""
-    if MPI.COMM_WORLD.size > 1 and not any(name in os.environ for name in _THREAD_VARIABLES):
-        threadpool_limits(1)
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager:
+    """Under mpiexec the ranks fill the cores, so in the block BLAS has one thread unless the user chose otherwise."""
+    crowded = MPI.COMM_WORLD.size > 1 and not any(name in os.environ for name in _THREAD_VARIABLES)
+    return _pools().limit(limits=1, user_api="blas") if crowded else nullcontext()

@@ -18,6 +18,7 @@ from .hosting import dmda, transport_from_options
 from .layout import Layout, dmda_partition
 from .operator import Operator
 from .sparse import Moments
+from .submatrix import submatrix
 
 SPARSE = "riesz_sparse"  # the name under which a host in C composes its sparse matrix with ours
 
@@ -49,6 +50,22 @@ class RieszMat:
             dm = dmda(mat)
             self.bind(mat, Operator(transport_from_options(mat)), dm and dmda_partition(dm))
         return self.operator
+
+    def is_known(self, mat: PETSc.Mat) -> bool:
+        """Whether it has a value, or the options give one."""
+        return hasattr(self, "operator") or "orders" in options.read(mat.getOptionsPrefix())
+
+    def krylov_method(self, mat: PETSc.Mat) -> str:
+        """CG if that will do. BiCGStab is faster and leaner than GMRES, but may break down on a hard case."""
+        operator = self.value(mat)
+        transport, bare = operator.transport, self.sparse is None
+        if (
+            transport.balanced
+            and operator.left is operator.right is None
+            and (self.sparse is None or self.sparse.isSymmetric(0.0))
+        ):
+            return "cg"
+        return "fbcgs" if bare and operator.left is None and transport.mild else "fgmres"
 
     def for_preconditioner(self, mat: PETSc.Mat) -> tuple[Operator, Moments | None]:
         operator = self.value(mat)
@@ -108,7 +125,7 @@ class RieszMat:
         options.print_help(mat, "Operator")
 
     def setUp(self, mat: PETSc.Mat) -> None:
-        if not hasattr(self, "operator") and "orders" in options.read(mat.getOptionsPrefix()):
+        if self.is_known(mat):
             self.value(mat)
 
     def assemblyEnd(self, mat: PETSc.Mat, kind: int) -> None:
@@ -201,6 +218,9 @@ class RieszMat:
             context._tell_petsc(target)
         else:
             context.bind(target, operator, self.layout.rows)
+
+    def createSubMatrix(self, mat: PETSc.Mat, rows: PETSc.IS, columns: PETSc.IS, reused: PETSc.Mat | None) -> PETSc.Mat:
+        return submatrix(mat, rows, columns, reused)
 
     def norm(self, mat: PETSc.Mat, kind: int) -> float:
         return norms.norm(mat, self.value(mat), kind, self.sparse is None)

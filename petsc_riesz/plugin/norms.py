@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -10,7 +11,6 @@ from petsc4py import PETSc
 
 from ..errors import InputError
 from ..numerics.grid import Array
-from ..numerics.kernels import Kernel
 from ..parallel.product import toeplitz_product
 from ..transport.process import times
 from .operator import Operator
@@ -37,9 +37,9 @@ def _power_sums(operator: Operator, power: int, transposed: bool) -> Array:
     shape, sums = operator.partition.local_shape, np.abs(operator.diagonal) ** power
     inside = np.ones(shape) if operator.outside is None else 1.0 - operator.outside.reshape(shape)
     for term in operator.transport.terms:
-        assert isinstance(term.kernel, Kernel) and term.axis is not None
+        assert term.axis is not None
 
-        def entries(lags: range, kernel: Kernel = term.kernel) -> Array:
+        def entries(lags: range, kernel: Any = term.kernel) -> Array:
             numbers = np.array(lags, int)
             values = kernel.entries(lags) if kernel.edge == "absorbing" else kernel.wrapped[numbers % kernel.n]
             return np.abs(values) ** power * (numbers != 0)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -17,11 +18,13 @@ from ..parallel.events import event
 from ..parallel.partition import Partition
 from ..transport.surrogate import Move, Surrogate
 from .layout import Layout
+from .machine import one_thread
 from .matrix import riesz_context
 from .reduction import Reduction
+from .submatrix import SubMatrix, principal_context
 
 # These multiply what the PC returns by the Mat, so its rounding errors never reach their solution.
-_SELF_CORRECTING = ("cg", "fcg", "fgmres", "gcr", "fbcgs", "richardson")
+_SELF_CORRECTING = ("cg", "fcg", "fgmres", "gcr", "fbcgs", "richardson", "stcg", "nash", "gltr")
 
 
 class Method(Protocol):
@@ -79,6 +82,8 @@ class RieszPC(ABC):
         self._inverses: dict[bool, _Inverse] = {}  # by whether they are of the transpose
         self._current: set[bool] = set()  # those that have seen the latest reduction
         self._layout: Layout
+        self._part: SubMatrix | None = None
+        self._solving = ExitStack()
         self._rough = False
 
     @abstractmethod
@@ -102,13 +107,15 @@ class RieszPC(ABC):
 
     def setUp(self, pc: PETSc.PC) -> None:
         mat, self._prefix = pc.getOperators()[1], pc.getOptionsPrefix() or ""
-        context, held = riesz_context(mat, f"the matrix of {type(self).__name__}"), self._reduction
+        self._part, held = principal_context(mat), self._reduction
+        left_out, mat = (self._part.left_out(mat), self._part.parent) if self._part else (None, mat)
+        context = riesz_context(mat, f"the matrix of {type(self).__name__}")
         parts, self._layout = context.for_preconditioner(mat), context.layout
-        if held and held.is_of(*parts):
+        if held and left_out is None and held.is_of(*parts):
             return
         self._reduction, self._current = None, set()  # if what follows fails, the next set-up starts afresh
-        with event("SetUp"):
-            reduction = Reduction(*parts, earlier=held)
+        with event("SetUp"), one_thread():
+            reduction = Reduction(*parts, left_out)
             if not reduction.diagonal_only:
                 self._refresh(reduction, transposed=False)
         self._reduction = reduction
@@ -126,35 +133,39 @@ class RieszPC(ABC):
 
     def preSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
         self._rough = ksp.getType() in _SELF_CORRECTING
+        self._solving.enter_context(one_thread())  # which also holds for the KSP's own products of vectors
 
     def postSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
         self._rough = False
+        self._solving.close()
 
     def apply(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
-        self._layout.call(self._solver(transposed=False), b, x)
+        self._apply(b, x, transposed=False)
 
     def applyTranspose(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
-        self._layout.call(self._solver(transposed=True), b, x)
+        self._apply(b, x, transposed=True)
 
-    def _solver(self, transposed: bool) -> Callable[[PETSc.Vec, PETSc.Vec], None]:
+    def _apply(self, b: PETSc.Vec, x: PETSc.Vec, transposed: bool) -> None:
+        action = partial(self._layout.call, partial(self._on_vectors, transposed=transposed))
+        self._part.call(action, b, x) if self._part else action(b, x)
+
+    def _on_vectors(self, b: PETSc.Vec, x: PETSc.Vec, transposed: bool) -> None:
+        self.solve(b.array_r, x.array_w, transposed, b.norm() if self._rough else None)
+
+    def solve(self, b: Array, x: Array, transposed: bool = False, norm: float | None = None) -> None:
+        """Collective. On this rank's block. Given the `norm` of b, single precision is good enough."""
         reduction = self._reduction
         assert reduction is not None
+        if reduction.diagonal_only:
+            np.divide(b, reduction.diagonal, out=x)
+            return
         flipped = transposed and not reduction.symmetric
-
-        def solve(b: PETSc.Vec, x: PETSc.Vec) -> None:
-            given, result = b.array_r, x.array_w
-            if reduction.diagonal_only:
-                np.divide(given, reduction.diagonal, out=result)
-                return
-            if flipped not in self._current:
-                self._refresh(reduction, flipped)
-            reduced, magnitude = reduction.before(given, transposed), None
-            if self._rough:  # a power of two scales exactly, whatever the rounding of the norm on this many ranks
-                magnitude = math.ldexp(0.5, math.frexp(b.norm() * reduction.gain(transposed))[1])
-            self._inverses[flipped].apply(reduced, result, magnitude, reduction.unit)
-            reduction.after(given, result, transposed)
-
-        return solve
+        if flipped not in self._current:
+            self._refresh(reduction, flipped)
+        # A power of two scales exactly, whatever the rounding of the norm on this many ranks.
+        magnitude = None if norm is None else math.ldexp(0.5, math.frexp(norm * reduction.gain(transposed))[1])
+        self._inverses[flipped].apply(reduction.before(b, transposed), x, magnitude, reduction.unit)
+        reduction.after(b, x, transposed)
 
     def view(self, pc: PETSc.PC, viewer: PETSc.Viewer) -> None:
         if self.method is not None and viewer.getType() == PETSc.Viewer.Type.ASCII:
@@ -162,6 +173,7 @@ class RieszPC(ABC):
             self.method.view(viewer)
 
     def destroy(self, pc: PETSc.PC) -> None:
+        self._solving.close()
         while self._inverses:
             self._inverses.popitem()[1].method.destroy()
         self._reduction = None

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..numerics.grid import Array, separable
@@ -23,12 +24,15 @@ _NEGLIGIBLE = 1e-12  # a scaling that is 0 counts as this share of the greatest
 class Reduction:
     """The Mat is about diag(rows) · surrogate · diag(columns). All methods are collective."""
 
-    def __init__(self, operator: Operator, added: Moments | None, earlier: Reduction | None = None) -> None:
-        """`added` stands for the host's sparse matrix."""
+    def __init__(self, operator: Operator, added: Moments | None, left_out: NDArray[np.bool_] | None) -> None:
+        """`added` stands for the host's sparse matrix. The points that a submatrix has `left_out` join the mask."""
         self._operator, self._added, transport = operator, added, operator.transport
         self._comm, self._outside = operator.partition.comm, operator.outside
+        if left_out is not None:
+            self._outside = left_out if self._outside is None else left_out | self._outside
         _check_finite(operator)
-        self.faithful = added is None
+        self._whole = left_out is None
+        self.faithful = added is None and self._whole
         self.diagonal_only = added is None and not (operator.scale and transport.strands)
         if self.diagonal_only:
             low, high = extremes(self.diagonal, self._comm)
@@ -42,11 +46,11 @@ class Reduction:
         both = times(self._rows, self._columns)
         shift, strands = operator.shift if added is None else operator.shift + added.shift, transport.strands
         if added is not None:
-            strands = [*strands * bool(operator.scale), *added.strands(transport, both)]
+            strands = [*(strands if operator.scale else ()), *added.strands(transport, both)]
         shift = shift if both is None else shift / both
         low, high = operator.shift_range if shift is operator.shift else extremes(shift, self._comm)
         if low < 0:  # a negative shift that leaves the operator definite is small, and is left out
-            if added is None and operator.left is None and operator.right is None and transport.balanced:
+            if self.faithful and operator.left is operator.right is None and transport.balanced:
                 self._check_definite(low)
             # Where nothing leaves the domain, a shift of 0 throughout would make the surrogate singular.
             low = -0.01 * low if transport.domain.closed else 0.0
@@ -59,7 +63,7 @@ class Reduction:
             shift_range=(low, high),
             outside=self._outside,
             edge_gain=transport.edge_gain,
-            plain=transport.plain and added is None,
+            plain=transport.plain and added is None and self._whole,
         )
         self.symmetric = self._surrogate.symmetric and not (
             self._surrogate.plain and transport.stiffness.scheme == "fitted"
@@ -69,7 +73,7 @@ class Reduction:
         self._gains: dict[bool, float] = {}
 
     def is_of(self, operator: Operator, added: Moments | None) -> bool:
-        return added is self._added and operator.equals(self._operator)
+        return self._whole and added is self._added and operator.equals(self._operator)
 
     def surrogate(self, transposed: bool) -> Surrogate:
         return replace(self._surrogate, transposed=True) if transposed else self._surrogate

@@ -11,6 +11,7 @@ from petsc4py import PETSc
 
 from .layout import zero_vector
 from .matrix import own_context
+from .submatrix import principal_context
 
 NOISE = 16 * float(np.finfo(float).eps)  # rounding leaves a residual below this times |diagonal x|
 _SCALED_SLACK = 10  # the scaled residual may be this many times the tolerance
@@ -71,6 +72,7 @@ def _residual(mat: PETSc.Mat, b: PETSc.Vec, x: PETSc.Vec, out: PETSc.Vec, norm: 
 
 def diagonal_range(mat: PETSc.Mat) -> tuple[float, float]:
     """Collective. The least and the greatest size of a diagonal entry; both infinite if they are not known."""
+    mat = part.parent if (part := principal_context(mat)) else mat
     if (context := own_context(mat)) is not None and context.sparse is None:
         operator = context.value(mat)
         low, high = sorted(operator.diagonal_range)

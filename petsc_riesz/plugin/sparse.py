@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from petsc4py import PETSc
 
-from ..numerics.grid import Array, Grid
+from ..numerics.grid import Array, Box, Grid
+from ..parallel.window import Window, same_points
 from ..transport.assembly import Transport
 from ..transport.surrogate import Strand, drift_strands
 from .layout import Layout
@@ -41,7 +42,10 @@ class Moments:
             velocity.append(symbol.imag / k)
             diffusivity.append(symbol.real / k**2)
         sparse.getDiagonal(y)
-        moments = cls(shift, layout.read(y), velocity, diffusivity)
+        # A row at an edge lacks a neighbour, as those of the strands will. It takes the moments of the next one.
+        inner = Window(layout.partition, partial(_off_the_edges, grid), layout.partition)
+        fields = [inner.gather(field).ravel() for field in (shift, *velocity, *diffusivity)]
+        moments = cls(fields[0], layout.read(y), fields[1 : 1 + grid.ndim], fields[1 + grid.ndim :])
         for owned in (x, y):
             owned.destroy()
         return moments
@@ -49,9 +53,10 @@ class Moments:
     def strands(self, transport: Transport, factor: Array | None) -> list[Strand]:
         """Collective. Those of the matrix over a `factor` at each point."""
         stiffness, partition, strands = transport.stiffness, transport.partition, []
-        scaled: Callable[[Array], Array] = lambda values: (values if factor is None else values / factor).reshape(
-            partition.local_shape
-        )
+
+        def scaled(values: Array) -> Array:
+            return (values if factor is None else values / factor).reshape(partition.local_shape)
+
         for axis, h in enumerate(stiffness.grid.spacing):
             kernel = replace(stiffness.kernel(axis), order=2.0, scheme="centered", tempering=0.0)
             spread, speed = scaled(self.diffusivity[axis]), scaled(self.velocity[axis])
@@ -61,3 +66,8 @@ class Moments:
             strands += Strand.of(axis, kernel, spread * (spread > noise * h**2), "conservative", partition)
             strands += drift_strands(stiffness, axis, speed * (np.abs(speed) > noise * h), partition)
         return strands
+
+
+def _off_the_edges(grid: Grid, box: Box) -> list[np.ndarray]:
+    sides = zip(same_points(box), grid.shape, grid.edges)
+    return [points if edge == "periodic" or n < 3 else points.clip(1, n - 2) for points, n, edge in sides]

@@ -24,7 +24,8 @@ class _ArrayFile(msgspec.Struct, forbid_unknown_fields=True):
 
 
 Keys = Mapping[str, tuple[Any, str]]  # the type of each key, and the same in words
-_FIELD, _FIELD_WORDS = float | str | _ArrayFile, 'a number, a formula in quotes or { file = "a.npy" }'
+_FIELD = float | str | _ArrayFile
+_FIELD_WORDS = 'a number, a formula in quotes or { file = "a.npy" }'
 _NUMBER, _NAME = (float, "a number"), (str, "a name in quotes")
 _POINT = float | list[float], "a point: a list with a number for each axis"
 _KEYS: Keys = {
@@ -104,13 +105,9 @@ def _table(path: Path) -> dict[str, Any]:
 
 def _converted(table: Mapping[str, Any], keys: Keys, folder: Path) -> dict[str, Any]:
     def located(value: Any) -> Any:
-        return (
-            list(map(located, value))
-            if isinstance(value, list)
-            else folder / value.file
-            if isinstance(value, _ArrayFile)
-            else value
-        )
+        if isinstance(value, list):
+            return list(map(located, value))
+        return folder / value.file if isinstance(value, _ArrayFile) else value
 
     values = {}
     for key, value in table.items():

@@ -209,7 +209,9 @@ class Problem:
             if self.shape is None:
                 raise InputError("no shape is given: state the number of points on each axis")
             grid = Grid(
-                [self.shape] * self._axes() if isinstance(self.shape, Integral) else self.shape, self.bounds, self.edges
+                [int(self.shape)] * self._axes() if isinstance(self.shape, Integral) else self.shape,
+                self.bounds,
+                self.edges,
             )
             if grid.size >= 2**63:
                 raise InputError("shape: the grid has 2^63 points or more, which no machine can hold")

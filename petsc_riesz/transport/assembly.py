@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from .local import Local
 from .process import Coefficients, Plans, Process, Term, times
 from .surrogate import Strand, drift_strands
 
+OVERLAP = os.environ.get("OV")
 _RANGES = {"diffusivity": (0, np.inf, "it must not be negative"), "skew": (-1, 1, "it must lie between -1 and 1")}
 
 
@@ -85,6 +87,12 @@ class Transport:
         return self.balanced and all(self.stiffness.orders[p.axis or 0] == 2 for p in self.processes if p.weighted)
 
     @property
+    def mild(self) -> bool:
+        """Whether nothing in it acts as a strong drift, as a skew does near order 1 or across a step in K."""
+        skewed = [(p, kernel) for p in self.processes for kernel, _ in p.mixture if not kernel.symmetric]
+        return not (self.drifts or self.domain.closed or any(p.conservative or k.order < 1.25 for p, k in skewed))
+
+    @property
     def keeps_constants(self) -> bool:
         """On a closed domain."""
         walled = any(self.stiffness.grid.edges[drift.axis] == "reflecting" for drift in self.drifts)
@@ -98,6 +106,11 @@ class Transport:
             process.conservative or all(term.left is None for term in process.terms) for process in self.processes
         )
 
+    @cached_property
+    def conserves(self) -> bool:
+        """Whether all its columns sum to 0."""
+        return not (self.terms or self.local) or (self.domain.closed and self.keeps_mass)
+
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """y = K x, but for the `gain` on the diagonal, and with any value outside the domain."""
         x, y = x.reshape(self.partition.local_shape), y.reshape(self.partition.local_shape)
@@ -105,7 +118,14 @@ class Transport:
             x = np.multiply(x, self._live, out=self._spare(2))
         if not self.terms:
             y[...] = 0
-        for number, term in enumerate(self.terms):
+        terms = self.terms
+        if early := [
+            term for term in terms if term.travels and (term.left if transposed else term.right) is None and OVERLAP
+        ]:
+            for term in early:
+                term.product.begin(x)  # type: ignore[attr-defined]
+            terms = [term for term in terms if term not in early] + early
+        for number, term in enumerate(terms):
             self._apply(term, x, y, number > 0, transposed)
         for part in self.local:
             part.add(x, y, transposed)
@@ -135,7 +155,9 @@ class Transport:
         ]
         total = sum(parts, np.zeros(()))
         if self._live is not None and (
-            not self.symmetric or None in self.stiffness.diffusivity or self.stiffness.scheme == "fitted"
+            not (self.symmetric and self.terms)
+            or None in self.stiffness.diffusivity
+            or self.stiffness.scheme == "fitted"
         ):
             total = np.where(self._live, total, sum(s.mean * s.kernel.centre for s in self._strands(None)) or 1.0)
         return flat(total, self.partition.local_shape)

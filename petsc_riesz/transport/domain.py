@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.grid import Array, Grid, along
+from ..numerics.edge_fit import count_from_ends
+from ..numerics.grid import Array, Grid, along, points_where
 from ..parallel.agree import together
 from ..parallel.lines import Lines
 from ..parallel.partition import Partition
@@ -69,20 +71,16 @@ class Domain:
         live = self.neighbourhood(axis, 1)(~self.outside)
         found = []
         for side in (-1, 1):
-            ends = live[stretch(axis, 1, size)] & ~live[stretch(axis, 1 + side, size)]
+            ends = live[stretch(axis, 1, size)] > live[stretch(axis, 1 + side, size)]
             if edge == "reflecting":
                 ends &= index != (0 if side < 0 else n - 1)
-            places = np.nonzero(ends)[::-1]
-            # Counted against the side, the nearest edge is the greatest one so far.
-            crossings = np.full(ends.shape, -math.inf)
+            places = points_where(ends)
             if (axis, side) not in self._found:
-                self._found[axis, side] = self._crossings(places, axis, side)
-            crossings[ends] = -side * index.ravel()[places[axis]] - self._found[axis, side]
-            nearest = lines.map(lambda block, side=side: _running_maximum(block, side, edge == "periodic"), crossings)
-            distance = np.subtract(-side * index, nearest.reshape(ends.shape), out=nearest.reshape(ends.shape))
-            distance[self.outside] = math.inf
-            found.append(distance)
-        return found[0], found[1]
+                self._found[axis, side] = self._crossings(places[::-1], axis, side)
+            distance = np.where(self.outside, math.inf, -1.0)
+            distance[places] = self._found[axis, side]
+            found.append(lines.map(partial(count_from_ends, side=side, wraps=edge == "periodic"), distance))
+        return found[0].reshape(ends.shape), found[1].reshape(ends.shape)
 
     def _crossings(self, places: Sequence[NDArray], axis: int, side: int) -> Array:
         """Collective. How far toward their neighbours outside these points lie from the edge, in (0, 1]."""
@@ -103,11 +101,3 @@ class Domain:
 def stretch(axis: int, start: int, count: int) -> tuple:
     """An index for so many points along one axis of an array [z, y, x]."""
     return (..., slice(start, start + count), *[slice(None)] * axis)
-
-
-def _running_maximum(lines: Array, side: int, wraps: bool) -> Array:
-    walk = lines if side < 0 else lines[:, ::-1]
-    np.maximum.accumulate(walk, axis=1, out=walk)
-    if wraps:
-        np.maximum(walk, walk[:, -1:] - lines.shape[1], out=walk)
-    return lines

@@ -36,7 +36,7 @@ class Drift(Local):
         for width, (central, upwind) in {} if monotone else _FLUXES.items():
             room, size = np.all(lives[3 - width : 3 + width], axis=0), np.abs(speeds[2] + speeds[3]) / 2
             flux = [np.where(room, c * v + e * size, f) for c, e, v, f in zip(central, upwind, speeds, flux)]
-        flux = np.broadcast_arrays(0.0, *flux, 0.0)
+        flux = list(np.broadcast_arrays(0.0, *flux, 0.0))
         below, above = stretch(axis, 0, self._size), stretch(axis, 1, self._size)
         self.bands = [flux[k][above] - flux[k + 1][below] for k in range(2 * REACH + 1)]
         self.inflow = [

@@ -63,7 +63,7 @@ class Exterior:
         nearest = sum(near * line for near, line in zip(nearness, lines)) / np.maximum(sum(nearness), 1e-300)
         gain = sum(share.gain * (line - nearest) for share, line in zip(shares, lines)) + process.edge_gain * nearest
         return (
-            process.unfitted(sum(share.excess * line for share, line in zip(shares, lines)))
+            process.unfitted(sum((share.excess * line for share, line in zip(shares, lines)), np.zeros(())))
             + process.diffusivity * gain
         )
 
@@ -85,7 +85,8 @@ def _sampled(domain: Domain, data: Data, points: Sequence[Array], needed: Any = 
 def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) -> tuple[Array, Array]:
     """Collective. For each point: the datum at the edge on one side, and its straight continuation to the point."""
     grid, points = domain.grid, list(domain.grid.coordinates(domain.partition.box))
-    found, (low, high) = distance < math.inf, grid.bounds[axis]
+    found: Any = distance < math.inf
+    low, high = grid.bounds[axis]
     reach = np.where(found, distance, 0)
     edge = domain.indices(axis) + side * reach
     if domain.outside is None:  # then it is the same all along a line
@@ -192,7 +193,9 @@ class _Surroundings:
             values = _sampled(self._domain, data, self._far_points, self._beyond)
             self._refuse_growth(np.abs(values))
             mean = self._summed(values) / np.where(self._total > 0, self._total, 1)
-            arrivals += self._tail * contracted(mean, [reach and reach.interpolation for reach in self._reaches])
+            arrivals += self._tail * contracted(
+                mean, [reach.interpolation if reach else None for reach in self._reaches]
+            )
         return arrivals
 
     def _refuse_growth(self, sizes: Array) -> None:

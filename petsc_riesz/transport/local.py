@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -15,6 +16,7 @@ from ..numerics.kernels import Kernel
 from .domain import Domain, stretch
 
 REACH = 3
+_MILD = 5.0  # the ratio of two neighbours' diffusivities, up to which the schemes are stable as they are
 
 
 class Local:
@@ -62,7 +64,7 @@ class Bridges(Local):
         wide = self._widened(root)
         roots = [wide[stretch(axis, k, self._size)] for k in range(2 * REACH + 1)]
         walled = domain.grid.edges[axis] == "reflecting"
-        springs = bridges(kernel.entries(range(-REACH, REACH + 1)), roots)
+        springs = bridges(kernel.entries(range(-REACH, REACH + 1)), roots, _MILD)
         leaving = [spring * (there == 0) * (not walled) for spring, there in zip(springs, roots)]
         self.bands = [-spring * (there > 0) for spring, there in zip(springs, roots)]
         self.bands[REACH] = sum(leaving) - sum(self.bands)
@@ -73,13 +75,15 @@ class Bridges(Local):
 
 
 @np.errstate(all="ignore")
-def bridges(row: Array, roots: Sequence[Array]) -> list[Any]:
-    """For each lag, the spring that cancels the row's negative rate: wholly beside a step in K of 4, and not below 2.
+def bridges(row: Array, roots: Sequence[Array], mild: float) -> list[Any]:
+    """For each lag, a spring that cancels the row's negative rate beside a step in K of twice the `mild` one.
 
-    `roots` are those of K at the same lags, and 0 outside the domain.
+    There is none up to the `mild` one. `roots` are those of K at the same lags, and 0 outside the domain.
     """
     middle, springs = len(roots) // 2, []
-    steps = [np.where(a * b > 0, np.clip(2 * np.abs(np.log2(a / b)) - 1, 0, 1), 0) for a, b in pairwise(roots)]
+    steps = [
+        np.where(a * b > 0, np.clip(2 * np.abs(np.log2(a / b)) - math.log2(mild), 0, 1), 0) for a, b in pairwise(roots)
+    ]
     for k, (rate, there) in enumerate(zip(negative_rates(row), roots)):
         beside = reduce(np.maximum, steps[max(min(k, middle) - 1, 0) : max(k, middle) + 1]) if rate else 0
         springs.append(rate and rate * beside * roots[middle] * np.where(there > 0, there, roots[middle]))

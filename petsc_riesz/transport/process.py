@@ -20,7 +20,7 @@ from ..numerics.stiffness import Stiffness
 from ..parallel.agree import extremes
 from ..parallel.convolution import isotropic_product
 from ..parallel.partition import Partition
-from ..parallel.product import Product, axis_product
+from ..parallel.product import AxisProduct, Product, axis_product
 from .domain import Domain
 from .local import REACH, Bridges
 
@@ -47,6 +47,11 @@ class Term:
     product: Product
     left: Array | None = None
     right: Array | None = None
+
+    @property
+    def travels(self) -> bool:
+        """Whether its product begins with a transpose."""
+        return isinstance(self.product, AxisProduct) and self.product.shared
 
     def diagonal(self, box: Sequence[range]) -> Array:
         if isinstance(self.kernel, IsotropicKernel):
@@ -80,15 +85,19 @@ class Process:
         self.mixture = list(self._mixture())
         varies = stiffness.diffusivity[axis or 0] is None
         self.conservative = varies and stiffness.form == "conservative"
-        self._scale, self._field = (1.0, self.diffusivity) if varies else (self.diffusivity, None)
+        self._scale: float = 1.0 if varies else self.diffusivity
         self.weight: Array | None = None
         self.edge_gain: Array | float = 0.0  # the fit's, for diffusivity 1
         if self.fitted:
             self._fit()
         root = np.sqrt(self.diffusivity) if self.conservative else None
-        self._root = times(root, self._live) if self.conservative else None
+        self._root: Any = times(root, self._live) if self.conservative else None
         self.terms = [
-            self._term(kernel, times(root if self.conservative else self._field, share), times(root, self.weight))
+            self._term(
+                kernel,
+                times(root if self.conservative else self.diffusivity if varies else None, share),
+                times(root, self.weight),
+            )
             for kernel, share in self.mixture
         ]
         self._balance = self._balancing() if self.conservative else 0.0

@@ -28,7 +28,7 @@ class Strand:
 
     axis: int
     kernel: Kernel
-    weight: float | Array
+    weight: Any  # a number, or this rank's block
     mean: float
     form: Literal["pointwise", "conservative", "drift"] = "pointwise"
 

@@ -34,6 +34,8 @@ class Trial:
         self._ksp = ksp = PETSc.KSP().create(mat.comm)
         ksp.setOperators(mat)
         ksp.setTolerances(rtol=_RTOL)
+        if mat.getPythonContext().krylov_method(mat) == "fbcgs":
+            ksp.setType("fgmres")  # which counts single cycles
         apply_settings(ksp, settings.updated(omega="symbol"))
         ksp.setUp()
         ksp.setConvergenceHistory(reset=True)

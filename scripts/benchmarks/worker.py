@@ -13,8 +13,11 @@ from petsc4py import PETSc
 
 import petsc_riesz as riesz
 from petsc_riesz.parallel.events import traffic
+from petsc_riesz.parallel.partition import Partition
 
-from .cases import workload
+from .cases import WORLD, workload
+
+SLABS = "-slabs" in sys.argv
 
 
 def solve(nx: int, ny: int, default_dmda: int = 0) -> dict[str, float]:
@@ -46,18 +49,29 @@ def host(n: int) -> dict[str, float]:
     return {"seconds": perf_counter() - start}
 
 
-def messages(n: int) -> dict[str, int]:
-    """What the busiest rank sends for one product and one cycle, which is one iteration of CG."""
-    mat = riesz.create_operator(riesz.Grid((n, n)), 1.5)
-    pc, (x, b) = PETSc.PC().createPython(riesz.MultigridPC()), mat.createVecs()
-    pc.setOperators(mat)
-    pc.apply(b, x)  # which also fetches the coefficients' halos
-    traffic.clear()
-    pc.apply(b, x)
-    mat.mult(x, b)
-    keys = [(name, unit) for name in ("Transpose", "Halo") for unit in ("messages", "bytes")]
-    return {" ".join(key): MPI.COMM_WORLD.allreduce(traffic[key], MPI.MAX) for key in keys}
+def messages(*shape: int) -> dict[str, float]:
+    """What the busiest rank sends for one product and one cycle, which is one iteration of CG.
+
+    The vectors lie on a DMDA that is split as `solve` splits a grid or, with -slabs, in natural order.
+    """
+    grid = riesz.Grid(shape)
+    dm = None if SLABS else PETSc.DMDA().create(shape, proc_sizes=Partition.best(WORLD, shape).ranks)
+    mat = riesz.create_operator(grid, 1.5, dm=dm)
+    ksp, (x, b) = PETSc.KSP().create(), mat.createVecs()
+    b.set(1)
+    ksp.setOperators(mat)
+    riesz.configure(ksp, riesz.Settings(levels="banded"))
+    ksp.solve(b, x)  # which also fetches the coefficients' halos
+    totals = []
+    ksp.setMonitor(lambda *_: totals.append(traffic.copy()))
+    ksp.solve(b, x)
+    sent = totals[2] - totals[1]
+    figures = {f"{name} {unit}": sent[name, unit] for name in ("Transpose", "Halo") for unit in ("messages", "bytes")}
+    figures["shares of a vector"] = sum(sent[key] for key in sent if key[1] == "bytes") * WORLD.size / (8 * grid.size)
+    figures = {name: WORLD.allreduce(value, MPI.MAX) for name, value in figures.items()}
+    busy = WORLD.allreduce(int(mat.getPythonContext().operator.partition.sizes[0] > 0))
+    return figures | {"ranks with work": busy, "iterations": ksp.getIterationNumber(), "norm": x.norm()}
 
 
 if __name__ == "__main__":
-    PETSc.Sys.Print(json.dumps(globals()[sys.argv[1]](*map(int, sys.argv[2:]))))
+    PETSc.Sys.Print(json.dumps(globals()[sys.argv[1]](*map(int, filter(str.isdigit, sys.argv[2:])))))

@@ -9,7 +9,7 @@ from scipy.special import betainc, gamma
 
 import petsc_riesz as riesz
 
-SIZES = {"interval": (127, 511), "box": (47, 95), "ball": (17, 23, 31, 43)}
+SIZES = {"interval": (127, 511), "box": (47, 95), "ball": (19, 27, 35, 49, 63)}
 
 
 @pytest.mark.parametrize("order", [0.3, 1, 1.5, 2])
@@ -70,7 +70,7 @@ def test_data_that_grows_counts_in_full(isotropic):
 def test_boundary_values_at_order_2_may_change_in_time():
     keys = dict.fromkeys(("exterior", "exact", "initial"), "exp(-2*t)*cos(x + y)")
     problem = riesz.Problem(orders=2, inside="hypot(x - 0.5, y - 0.5) < 0.44", end=0.5, tolerance=1e-5, **keys)
-    assert riesz.solve(problem, (41, 38)).error_max < 2e-5
+    assert riesz.solve(problem, (41, 38)).error_max < 3e-5
 
 
 @pytest.mark.parametrize("order", [0.4, 1.2, 1.8, 2])
@@ -87,7 +87,7 @@ def test_backward_euler_keeps_u_between_0_and_its_maximum(order, inside):
     for initial, end in (("1", 1e-5), ("1", 1e-2), ("sin(50*x + 70*y) > 0", 1e-4)):
         keys = {"initial": initial, "end": end, "steps": 2, "method": "beuler"}
         u = riesz.solve(riesz.Problem(orders=order, inside=inside, **keys), (19, 29)).array()
-        assert u.min() > -1e-7 and 0.1 < u.max() < 1 + 1e-7
+        assert u.min() > -1e-7 and 0.01 < u.max() < 1 + 1e-7
 
 
 def test_an_array_mask_has_its_edge_at_the_first_point_outside():

@@ -29,14 +29,6 @@ PROBLEM = riesz.Problem(
 )
 
 
-@pytest.fixture
-def folder(tmp_path):
-    """One folder for all ranks, with a name that XML and MPI-IO could misread."""
-    shared = dense.WORLD.bcast(tmp_path) / "é & <b>: 'x'"
-    shared.mkdir(exist_ok=True)
-    return shared
-
-
 def on_one_rank(action):
     dense.WORLD.Barrier()
     if dense.WORLD.rank == 0:

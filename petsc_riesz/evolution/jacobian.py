@@ -1,0 +1,103 @@
+"""The Mats of a system: ours for each species, and with several a nest that diagonal blocks couple."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+from petsc4py import PETSc
+
+from ..config.settings import Settings
+from ..numerics.grid import Array
+from ..plugin.automatic import AutomaticPC
+from ..plugin.layout import zero_vector
+from ..plugin.matrix import new_mat
+from ..plugin.preconditioner import own_preconditioner
+from .equation import Equation
+
+
+class Blocks:
+    """diag(weights) (K + diag(shifts) - couplings), as `mat`. All methods are collective."""
+
+    def __init__(self, equation: Equation, coupled: bool) -> None:
+        self._equation, partition, count = equation, equation.partition, len(equation.names)
+        self.own = [new_mat(operator, partition.sizes, partition) for operator in equation.operators(0.0)]
+        pairs = permutations(range(count), 2) if coupled else ()
+        self._couplings = {pair: zero_vector(partition.sizes, equation.comm) for pair in pairs}
+        self._others = {pair: PETSc.Mat().createDiagonal(vec) for pair, vec in self._couplings.items()}
+        self.mat = self.own[0]
+        if count > 1:
+            rows = [[self._others.get((i, j)) if i != j else self.own[i] for j in range(count)] for i in range(count)]
+            self.mat = PETSc.Mat().createNest(rows, comm=equation.comm)
+
+    def set(self, t: float, weights: Sequence[float], shifts: Array, couplings: Array | None = None) -> None:
+        """`shifts` broadcasts against a state, and is kept. `couplings` is indexed [row, column, z, y, x]."""
+        shape = self._equation.shape
+        for mat, operator, weight, shift in zip(self.own, self._equation.operators(t), weights, shifts):
+            block = shift if np.prod(shift.shape) == 1 != np.prod(shape[1:]) else np.broadcast_to(shift, shape[1:])
+            block = np.ravel(block if weight == 1 else weight * block)
+            mat.getPythonContext().change(mat, transport=operator.transport, scale=weight, shift=block)
+        for (row, column), vec in self._couplings.items():
+            assert couplings is not None
+            np.multiply(couplings[row, column].ravel(), -weights[row], out=vec.array_w)
+        self.mat.stateIncrease()
+
+    def destroy(self) -> None:
+        for owned in (self.mat, *self.own, *self._others.values(), *self._couplings.values()):
+            owned.destroy()
+
+
+def elimination_order(equation: Equation) -> list[int]:
+    """The least diffusive species comes first, since eliminating it point by point is nearest to exact."""
+    return np.argsort(equation.highest.ravel(), kind="stable").tolist()
+
+
+@np.errstate(all="ignore")
+def pivots(equation: Equation, inertia: Array, slopes: Array) -> tuple[Array, Array]:
+    """The shifts and the couplings for a preconditioner: the factors of an LU decomposition at each point.
+
+    It takes each K for its lowest eigenvalue. With these shifts, a sweep forth and back over the species
+    solves for smooth fields however stiff the coupling is. A reaction that would make a block indefinite is left out.
+    """
+    couplings, shifts = slopes.copy() if len(slopes) > 1 else slopes, np.empty(equation.shape)
+    order, floors = elimination_order(equation), 0.1 * inertia * (equation.lowest == 0)
+    for place, k in enumerate(order):
+        np.maximum(inertia[k] - couplings[k, k], floors[k], out=shifts[k])
+        if not equation.lowest[k]:  # then the shift is all that it has
+            shifts[k][shifts[k] == 0] = 1e-8 * equation.highest.max() or 1.0
+        for i in order[place + 1 :]:
+            share = couplings[i, k] / (shifts[k] + equation.lowest[k])
+            for j in order[place + 1 :]:
+                couplings[i, j] += share * couplings[k, j]
+    return shifts, couplings
+
+
+def split(pc: PETSc.PC, equation: Equation, nest: PETSc.Mat, coupled: bool, settings: Settings) -> None:
+    """Collective. Make it a field split with our default for each species, whose prefix is fieldsplit_NAME_."""
+    pc.setType(PETSc.PC.Type.FIELDSPLIT)
+    rows, kinds = nest.getNestISs()[0], PETSc.PC.CompositeType
+    pc.setFieldSplitIS(*((equation.names[k], rows[k]) for k in elimination_order(equation)))
+    pc.setFieldSplitType(kinds.SYMMETRIC_MULTIPLICATIVE if coupled else kinds.ADDITIVE)
+    for ksp in pc.getFieldSplitSubKSP():
+        ksp.setType(PETSc.KSP.Type.PREONLY)
+        ksp.getPC().setType(PETSc.PC.Type.PYTHON)
+        ksp.getPC().setPythonContext(AutomaticPC(settings))
+        ksp.destroy()
+    for owned in rows:
+        owned.destroy()
+
+
+def solve_directly(pc: PETSc.PC, equation: Equation, b: PETSc.Vec, x: PETSc.Vec) -> bool:
+    """Collective. False unless the PC is exact for each species. They must not be coupled."""
+    blocks = [pc]
+    if pc.getType() == PETSc.PC.Type.FIELDSPLIT:
+        blocks = [ksp.getPC() for _, ksp in sorted(zip(elimination_order(equation), pc.getFieldSplitSubKSP()))]
+    for block in blocks:
+        block.setUp()
+    contexts = list(filter(None, map(own_preconditioner, blocks)))
+    if len(contexts) < len(equation.names) or not all(context.exact for context in contexts):
+        return False
+    for context, given, result in zip(contexts, equation.read(b), equation.write(x)):
+        context.solve(given.reshape(-1), result.reshape(-1))
+    return True

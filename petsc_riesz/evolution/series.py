@@ -1,0 +1,53 @@
+"""A few numbers for each recorded step: the total, the least and the greatest u, and u at the probes."""
+
+from __future__ import annotations
+
+import math
+from array import array
+
+import numpy as np
+
+from ..numerics.grid import Array
+from ..parallel.agree import together
+from ..problems.labels import labelled
+from ..problems.names import COLUMNS
+from .equation import Equation
+from .points import Place
+
+
+class Series:
+    """Every rank has all rows. With several species, the columns but t are called SPECIES.COLUMN."""
+
+    def __init__(self, equation: Equation) -> None:
+        """Collective."""
+        self._equation, self._places = equation, []
+        for name, at in equation.problem.probes.items():
+            with labelled(f"{equation.problem.name}: probes: {name}"):
+                self._places.append(Place(equation.domain, at))
+        stems = [f"{name}." for name in equation.names] if len(equation.names) > 1 else [""]
+        self.names = ["t", *(stem + column for stem in stems for column in (*COLUMNS[1:], *equation.problem.probes))]
+        self.numbers = array("d")  # row after row
+
+    def add(self, time: float, u: Array) -> None:
+        """Collective. The row takes the place of any from this time on."""
+        equation, width = self._equation, len(self.names)
+        while self.numbers and self.numbers[-width] >= time:
+            del self.numbers[-width:]
+        inside = u.reshape(len(u), -1) if equation.outside is None else u[:, ~equation.outside]
+        mine = [inside.sum(axis=1), inside.min(axis=1, initial=math.inf), inside.max(axis=1, initial=-math.inf)]
+        mine += [u[:, *place.points] @ place.weights for place in self._places]
+        parts = np.array(equation.comm.allgather(mine))
+        row = parts.sum(axis=0)
+        row[0] *= math.prod(equation.domain.grid.spacing)
+        row[1], row[2] = parts[:, 1].min(axis=0), parts[:, 2].max(axis=0)
+        for species, fields in enumerate(equation.fields):
+            if "exterior" in fields:
+                with together(equation.comm):
+                    for number, (points, weights) in enumerate(place.beyond for place in self._places):
+                        row[3 + number, species] += np.sum(
+                            fields.samplers["exterior"].elsewhere(points, time) * weights
+                        )
+        self.numbers.extend([time, *row.T.ravel()])
+
+    def columns(self) -> dict[str, Array]:
+        return dict(zip(self.names, np.array(self.numbers).reshape(-1, len(self.names)).T))
