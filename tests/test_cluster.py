@@ -103,7 +103,8 @@ def test_unlike_processors_keep_their_kernels_in_files_of_their_own(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line, file", [("0::/slurm/job/task", "slurm/job/memory.max"), ("4:memory:/slurm/job/task", "memory/memory.limit_in_bytes")]
+    "line, file",
+    [("0::/slurm/job/task", "slurm/job/memory.max"), ("4:memory:/slurm/job/task", "memory/memory.limit_in_bytes")],
 )
 def test_a_control_groups_limit_on_memory_is_respected(line, file, tmp_path, monkeypatch):
     (tmp_path / "slurm/job/task").mkdir(parents=True)

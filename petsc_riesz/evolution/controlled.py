@@ -63,7 +63,7 @@ class Controlled(Marching):
         self._tolerance, self._pass = timing.tolerance, _Pass()
         super().__init__(equation, u, timing, settings)
         # Runge-Kutta pairs estimate the error of a lower order, which is in proportion to the answer's.
-        power = 1 if self.stepper.staged else 1 + 1 / self.stepper.order
+        power = 1 if self.stepper.staged or equation.problem.order < 1 else 1 + 1 / self.stepper.order
         self._rtol = settings.petsc_value("ts_rtol", options.POSITIVE, _LOCAL * self._tolerance**power)
         self._atol = settings.petsc_value("ts_atol", options.REAL, 0.0)
         self._power, self._loads = power, self._sampled_loads()

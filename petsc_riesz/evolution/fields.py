@@ -79,7 +79,7 @@ def domain_of(problem: Problem, partition: Partition) -> Domain:
         return Domain(grid, partition)
     with together(comm):
         sampler = Sampler(f"{problem.name}: inside", problem.inside, grid, partition.box, constants(problem))
-        outside = np.array(np.broadcast_to(sampler.finite() == 0, partition.local_shape))
+        outside = np.array(np.broadcast_to(sampler.finite() == 0, partition.local_shape), order="C")
     if comm.allreduce(bool(outside.all()), MPI.LAND):
         raise InputError(f"{problem.name}: inside: the domain is empty: it holds no point of the grid")
     if grid.closed and not comm.allreduce(bool(outside.any()), MPI.LOR):

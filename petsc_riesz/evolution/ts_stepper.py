@@ -65,7 +65,8 @@ class TSStepper(Stepper):
         ts.setMaxTime(self._end)
         ts.setErrorIfStepFails(False)
         ts.setMaxStepRejections(30)
-        ts.setMaxSNESFailures(1 if system.linear and not self._paired else PETSc.UNLIMITED)
+        shorten = not system.linear or (self._paired and not settings.petsc_options("ksp_", "pc_"))
+        ts.setMaxSNESFailures(PETSc.UNLIMITED if shorten else 1)
         own = {
             "ts_adapt_type": "basic" if adaptive else "none",
             "ts_adapt_dt_min": "0",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -235,7 +235,11 @@ class BandedLevel(Level):
 
     def dense(self) -> Array:
         """With whole columns, since no coarser level takes over the long waves."""
-        matrix = np.diag(self._unit * self._shift.astype(float))
+        return self._dense_strands + np.diag(self._unit * self._shift.astype(float))
+
+    @cached_property
+    def _dense_strands(self) -> Array:
+        matrix = np.zeros(self.partition.sizes)
         for strand, kernel in zip(self.strands, self._kernels):
             factors: list = [np.eye(n) for n in self.grid.shape]
             factors[strand.axis] = line = self._volume * kernel.dense()

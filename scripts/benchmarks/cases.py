@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import baseline
 import numpy as np
+import pyfftw
 from mpi4py import MPI
 from petsc4py import PETSc
 
@@ -17,6 +19,14 @@ from petsc_riesz.numerics.grid import Array
 from petsc_riesz.parallel.partition import Partition
 
 RTOL, WORLD = 1e-7, MPI.COMM_WORLD
+
+
+def forget_plans() -> None:
+    """So that a repeated solve does all the work of a first one."""
+    pyfftw.forget_wisdom()
+    for name, module in list(sys.modules.items()):
+        for function in vars(module).values() if name.startswith("petsc_riesz.numerics") else ():
+            getattr(function, "cache_clear", list)()
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,8 @@ def workload(name: str, *shape: int) -> Case:
     return Case(name, shape * (2 // len(shape)), orders, step, capacity)
 
 
+SMOOTH_3D = Case("3D smooth", (128,) * 3, (1.4, 1.5, 1.6), 0.25, lambda x, y, z: np.log1p(x) * (1 + y) * (1 + z))
+
 # Other sizes and coefficients. The baseline is at its best where n + 1 is smooth.
 OTHERS = [
     workload("smooth", 256),
@@ -85,7 +97,7 @@ OTHERS = [
     Case("layers", (1200, 450), (1.95, 1.15), 0.1, lambda x, y: 1 + 300.0 * (np.sin(20 * y) > 0)),
     Case("1D smooth", (100_000,), (1.5,), 0.25, np.log1p),
     Case("1D constant", (131_071,), (1.5,), 0.25, lambda x: 1 + 0 * x),
-    Case("3D smooth", (128,) * 3, (1.4, 1.5, 1.6), 0.25, lambda x, y, z: np.log1p(x) * (1 + y) * (1 + z)),
-    Case("3D smooth", (127,) * 3, (1.4, 1.5, 1.6), 0.25, lambda x, y, z: np.log1p(x) * (1 + y) * (1 + z)),
+    SMOOTH_3D,
+    replace(SMOOTH_3D, shape=(127,) * 3),
     Case("3D constant", (128,) * 3, (1.5,) * 3, 0.25, lambda x, y, z: 1 + 0 * x),
 ]

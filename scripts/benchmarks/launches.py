@@ -44,10 +44,11 @@ def start() -> Rows:
 
 def memory() -> Rows:
     """The smooth workload as N grows. Memory is the whole process's peak, with the caller's vectors."""
-    yield "N", "iterations", "ns per unknown", "bytes per unknown"
-    for n in (1024, 2048, 4096):
-        run = _work(1, "solve", n, n, OMP_NUM_THREADS="1")
-        yield n, run["iterations"], f"{run['seconds'] * 1e9 / n**2:.0f}", f"{run['bytes']:.0f}"
+    yield "problem", "N", "iterations", "ns per unknown", "bytes per unknown"
+    jobs = [("smooth", "solve", n, n) for n in (1024, 2048, 4096)] + [("isotropic disc", "isotropic", 4096)]
+    for name, *job in jobs:
+        run, n = _work(1, *job, OMP_NUM_THREADS="1"), job[1]
+        yield name, n, run["iterations"], f"{run['seconds'] * 1e9 / n**2:.0f}", f"{run['bytes']:.0f}"
 
 
 def ranks() -> Rows:
@@ -55,13 +56,13 @@ def ranks() -> Rows:
 
     The machine's gain is that of two separate solves side by side, which send no message.
     """
-    yield "points", "1 rank", "2 ranks", "speed-up", "the machine's gain", "2 ranks, DMDA", "its cost"
-    for shape in ((1024, 1024), (2048, 2048), (3000, 1000)):
-        jobs = [(1, "solve", *shape), (2, "solve", *shape), (2, "apart", *shape), (2, "solve", *shape, 1)]
+    yield "points", "1 rank", "2 ranks", "speed-up", "the machine's gain", "share of it", "2 ranks, DMDA"
+    for shape in ((2048, 2048), (160, 160, 160)):
+        jobs = [(1, "solve", *shape), (2, "solve", *shape), (2, "apart", *shape), (2, "solve", *shape, "-dmda")]
         rounds = [[_work(*job)["seconds"] for job in jobs] for _ in range(5)]
         one, two, apart, dmda = map(min, zip(*rounds))
-        figures = one, two, one / two, 2 * one / apart, dmda, dmda / two
-        yield "{} x {}".format(*shape), *(f"{figure:.2f}" for figure in figures)
+        figures = one, two, one / two, 2 * one / apart, apart / two / 2, dmda
+        yield " x ".join(map(str, shape)), *(f"{figure:.2f}" for figure in figures)
 
 
 def hosts() -> Rows:
@@ -87,8 +88,11 @@ def hosts() -> Rows:
 
 
 def messages() -> Rows:
-    """What the busiest rank sends in one CG iteration at N = 1024. These are counts, not times."""
-    runs = {count: _work(count, "messages", 1024, MPIR_CVAR_ENABLE_HEAVY_YIELD="1") for count in (2, 4, 8)}
-    yield "ranks", *(name.lower() for name in runs[2])
-    for count, run in runs.items():
-        yield count, *run.values()
+    """What the busiest rank sends in one CG iteration. These are counts, not times, and need 14 GB of memory."""
+    crowded = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "1"}
+    jobs = [((1024, 1024), 8), *(((128,) * 3, count) for count in (2, 8, 16, 64)), ((32,) * 3, 64)]
+    for number, (shape, count) in enumerate(jobs):
+        run = {name: f"{value:.7g}" for name, value in _work(count, "messages", *shape, **crowded).items()}
+        if not number:
+            yield "points", "ranks", *(name.lower() for name in run)
+        yield " x ".join(map(str, shape)), count, *run.values()

@@ -10,12 +10,10 @@ from time import perf_counter
 
 import baseline
 import numpy as np
-import pyfftw
 
 import petsc_riesz as riesz
-from petsc_riesz.numerics import bands, coarsening
 
-from .cases import OTHERS, RTOL, Case, workload
+from .cases import OTHERS, RTOL, Case, forget_plans, workload
 
 Rows = Iterator[tuple[object, ...]]
 ROUNDS = 5
@@ -63,8 +61,7 @@ def _race(cases: Iterable[Case]) -> Rows:
         finished = _finishers(system, b, 40) or _finishers(system, b, _PATIENT)
         best, ours = min(finished, key=finished.get), math.inf
         for turn in range(1, ROUNDS + 1):
-            for forget in (bands.band.cache_clear, coarsening.samples.cache_clear, pyfftw.forget_wisdom):
-                forget()
+            forget_plans()
             seconds, iterations, x = case.solve()
             assert system.residual(x.reshape(b.shape[::-1]).T, b) <= RTOL
             ours = min(ours, seconds)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import resource
 import sys
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
@@ -15,26 +17,38 @@ import petsc_riesz as riesz
 from petsc_riesz.parallel.events import traffic
 from petsc_riesz.parallel.partition import Partition
 
-from .cases import WORLD, workload
-
-SLABS = "-slabs" in sys.argv
+from .cases import SMOOTH_3D, WORLD, Case, workload
 
 
-def solve(nx: int, ny: int, default_dmda: int = 0) -> dict[str, float]:
-    """The best of four solves of the smooth workload, and the peak memory of the first."""
+def _case(shape: tuple[int, ...]) -> Case:
+    return workload("smooth", *shape) if len(shape) == 2 else replace(SMOOTH_3D, shape=shape)
+
+
+def solve(*shape: int) -> dict[str, float]:
+    """The best of four solves of the smooth workload, and the peak memory of the first. -dmda uses PETSc's own."""
     workload("smooth", 40).solve()
-    runs, dm = [], PETSc.DMDA().create((nx, ny)) if default_dmda else None
+    runs, dm = [], PETSc.DMDA().create(shape) if "-dmda" in sys.argv else None
     for _ in range(4):
-        seconds, iterations = workload("smooth", nx, ny).solve(dm)[:2]
-        runs.append((seconds, MPI.COMM_WORLD.allreduce(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))
-    return {"seconds": min(runs)[0], "iterations": iterations, "bytes": runs[0][1] * 1024 / (nx * ny)}
+        seconds, iterations = _case(shape).solve(dm)[:2]
+        runs.append((seconds, _peak() / math.prod(shape)))
+    return {"seconds": min(runs)[0], "iterations": iterations, "bytes": runs[0][1]}
 
 
-def apart(nx: int, ny: int) -> dict[str, float]:
+def _peak() -> int:
+    return WORLD.allreduce(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) * 1024
+
+
+def isotropic(n: int) -> dict[str, float]:
+    """The gallery's disc, as `solve` does it."""
+    result = riesz.solve(riesz.load_problem("isotropic-disc"), n)
+    return {"seconds": result.seconds, "iterations": result.iterations[0], "bytes": _peak() / n**2}
+
+
+def apart(*shape: int) -> dict[str, float]:
     """As `solve`, but each rank has the whole problem to itself. The slowest rank counts."""
     workload("smooth", 40).solve()
-    runs = [workload("smooth", nx, ny).solve(comm=MPI.COMM_SELF)[0] for _ in range(4)]
-    return {"seconds": min(MPI.COMM_WORLD.allreduce(seconds, MPI.MAX) for seconds in runs)}
+    runs = [_case(shape).solve(comm=MPI.COMM_SELF)[0] for _ in range(4)]
+    return {"seconds": min(WORLD.allreduce(seconds, MPI.MAX) for seconds in runs)}
 
 
 def host(n: int) -> dict[str, float]:
@@ -55,7 +69,7 @@ def messages(*shape: int) -> dict[str, float]:
     The vectors lie on a DMDA that is split as `solve` splits a grid or, with -slabs, in natural order.
     """
     grid = riesz.Grid(shape)
-    dm = None if SLABS else PETSc.DMDA().create(shape, proc_sizes=Partition.best(WORLD, shape).ranks)
+    dm = None if "-slabs" in sys.argv else PETSc.DMDA().create(shape, proc_sizes=Partition.best(WORLD, shape).ranks)
     mat = riesz.create_operator(grid, 1.5, dm=dm)
     ksp, (x, b) = PETSc.KSP().create(), mat.createVecs()
     b.set(1)

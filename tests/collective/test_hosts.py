@@ -89,7 +89,9 @@ def test_diagonal_scale():
     assert_solves(configured(mat), left[:, None] * (MATRIX + 3 * np.eye(GRID.size)) * right + np.eye(GRID.size))
 
 
-@pytest.mark.parametrize("keys", [{"diffusivity": 50.0}, {"diffusivity": 0.0, "velocity": (300, -100), "scheme": "grunwald"}])
+@pytest.mark.parametrize(
+    "keys", [{"diffusivity": 50.0}, {"diffusivity": 0.0, "velocity": (300, -100), "scheme": "grunwald"}]
+)
 def test_a_hosts_sparse_matrix_is_taken_into_account(keys):
     mat, sparse = riesz.create_operator(GRID, ORDERS), dense_family.matrix(GRID, 2, **keys)
     riesz.add_sparse(mat, assembled(sparse, mat), 2)

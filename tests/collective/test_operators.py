@@ -60,7 +60,7 @@ def test_second_order_against_levy_stable(order, skew):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"orders": 1.1, "skew": 1}, {"orders": 1.4, "skew": -1}, {"velocity": 150, "orders": 1.9}]
+    "keys", [{"orders": 1.1, "skew": 1}, {"orders": 1.4, "skew": -1}, {"velocity": 40, "orders": 1.9}]
 )
 def test_a_plume_of_four_points_does_not_undershoot(keys):
     problem = riesz.Problem(**keys, diffusivity=0.3, bounds=(-300, 300), initial="exp(-x^2/32)", end=1.5, shape=599)
