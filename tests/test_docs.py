@@ -1,4 +1,4 @@
-"""The manual: its snippets run, its links lead somewhere, and its table of options is the package's."""
+"""The manual: its snippets run, its links lead somewhere, and its reference pages are the package's."""
 
 import re
 import runpy
@@ -37,8 +37,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_page_of_options_is_current():
-    script = runpy.run_path(ROOT / "scripts/write_options.py")
-    text = script["PAGE"].read_text("utf-8")
-    assert script["updated"](text) == text
-    assert "`-riesz_omega " in text
+@pytest.mark.parametrize("name, entry", [("options.md", "`-riesz_omega "), ("reference.md", "| `tolerance` |")])
+def test_the_pages_from_the_source_are_current(name, entry):
+    page = ROOT / "docs" / name
+    text = runpy.run_path(ROOT / "scripts/write_pages.py")["PAGES"][page]()
+    assert text == page.read_text("utf-8")
+    assert entry in text

@@ -37,6 +37,8 @@ _SOLVES = 0.03  # the share of the tolerance that all solves together may use up
 _FASTEST_DECAY = 500  # u is not followed in relative terms if it falls by more powers of e before a check
 _STABLE = 2.0  # rate times step: the explicit method is stable up to 4.2, and the companion's steps are twice as long
 _PATIENCE = 6  # steps in a row that stability may shorten
+_IMPLICIT_COST = 4  # of a step with Newton's method, in explicit steps, at the least
+_MANY = 2000  # explicit steps to the end, from which on any shortening counts
 _CURVE = 50  # steps at least, for a curve at a probe
 _TIGHTEST = 1e-14
 _MOST_PASSES, _MOST_STEPS = 8, 1_000_000
@@ -91,9 +93,11 @@ class Controlled(Marching):
     def _stable_step(self, longest: float, growth: Instability) -> float:
         """For an explicit reaction. Where that keeps holding the steps back, it is taken implicitly from then on."""
         stable = _STABLE / growth.rate if growth.rate else math.inf
-        self._capped = self._capped + 1 if stable < longest else 0
+        remaining = (self.end - self.time) / stable
+        held_back = stable < longest / (_IMPLICIT_COST if remaining < _MANY else 1)
+        self._capped = self._capped + 1 if held_back else 0
         stiff = self._capped > _PATIENCE or stable < 1e-3 * longest
-        if self._equation.reaction.cell is not None or (stiff and self.end - self.time > 4 * _PATIENCE * stable):
+        if self._equation.reaction.cell is not None or (stiff and remaining > _MANY / 10):
             self._set_explicit(False)
             return longest
         return min(longest, stable)

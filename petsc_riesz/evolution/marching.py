@@ -136,7 +136,9 @@ class Marching(Integrator):
         """For a solution that explodes, and for steps that get nowhere."""
         before, self._size = max(self._size), sizes(self._equation.read(self._u), self._equation.comm)
         now = max(self._size)
-        self._explodes = 0 < before < now and start * math.log(now / before) > _EXPLOSIVE * (self.time - start)
+        self._explodes = 0 < before < now and start * (math.log(now) - math.log(before)) > _EXPLOSIVE * (
+            self.time - start
+        )
         if self.stepper.count % _WINDOW == 0:
             crawls = self.time - self._window < _CRAWL * self._pace * min(
                 self.end, _WINDOW * (self.timing.interval or self.end)

@@ -29,9 +29,10 @@ from .transfer import Transfer
 _SINGLE_CONDITION = 1e7  # beyond this, rounding x to single precision would undo the smoothing
 _NO_SWEEPS, _NOTHING = np.empty((0, 2)), np.empty(0)
 
-# scripts/sweep_constants shows what these two do to the iteration counts.
+# scripts/sweep_constants shows what these do to the iteration counts.
 _SOFTENING = 0.4  # the share of the last spring that an edge gives up, for each unit of 2 - order
 _STEEPNESS = 0.4  # how far the interpolation at an edge goes from a straight line toward distance^(order/2)
+_STIFFENING = 4  # the sweeps of one visit to a level
 
 
 class BandedLevel(Level):
@@ -73,14 +74,14 @@ class BandedLevel(Level):
         """A factor on a strand, which makes up for what the finer levels do to this level's long waves.
 
         Their bands miss a part of the symbol there, so their residuals miss that part of what their sweeps
-        have done. Each of the four sweeps of a visit does about 1/diagonal.
+        have done. Each sweep does about 1/diagonal.
         """
         kernel, excess, level = self._kernels[number], 0.0, self._finer
         while level is not None:
             own = level._kernels[number]
             missed = shortfall(own, own.ratio / kernel.ratio)
             excess, level = excess + missed * level.strands[number].mean * level._volume / level._mean, level._finer
-        return 1 + 4 * excess
+        return 1 + _STIFFENING * excess
 
     def _largest_jump(self) -> float:
         """Collective. Of the diagonal between two neighbours, in decades."""
@@ -166,17 +167,8 @@ class BandedLevel(Level):
         rhs = b, halos[0]()
         start = rhs if halos[1] is None else (x, halos[1]())
         if len(b):
-            stencil.relax(
-                block,
-                start,
-                rhs,
-                sweeps,
-                x is None,
-                magnitude or 1.0,
-                out,
-                _NOTHING if residual is None else residual,
-                ring,
-            )
+            job = stencil.Pass(sweeps, x is None, magnitude or 1.0, out, _NOTHING if residual is None else residual)
+            stencil.relax(block, job, start, rhs, ring)
             PETSc.Log.logFlops(len(b) * products * (4 * REACH * len(self.grid.shape) + 9))
 
     def _block(self, products: int, real: type) -> tuple[stencil.Block, NDArray]:

@@ -105,9 +105,9 @@ class AxisStencil:
 
 def packed(entries: Sequence[NDArray]) -> NDArray:
     """As the kernel takes them: [plane, row, lag, point]."""
-    shape = np.broadcast_shapes(*map(np.shape, entries))
+    shape = np.broadcast(*entries).shape
     planes, rows = shape[0] if len(shape) > 1 else 1, shape[1] if len(shape) > 2 else 1
-    bands = np.empty((planes, rows, WIDTH, shape[-1]), entries[0].dtype)
+    bands = np.empty((*shape[:-1], WIDTH, shape[-1]), entries[0].dtype)
     for lag, entry in enumerate(entries):
-        bands[:, :, lag] = np.broadcast_to(entry, shape).reshape(planes, rows, shape[-1])
-    return bands
+        bands[..., lag, :] = entry
+    return bands.reshape(planes, rows, WIDTH, shape[-1])

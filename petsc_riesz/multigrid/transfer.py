@@ -53,7 +53,7 @@ class Transfer:
         window, spans = Window(source, wanted, target), [span(*pair) for pair in enumerate(target.box)]
         (first, along), *others = (self._taps(axis, points, down) for axis, points in enumerate(target.box))
         lists = [
-            (np.clip(index - each.start, 0, max(len(each) - 1, 0)).T.copy(), weights.T.copy())
+            (np.maximum(np.minimum(index, each.stop - 1) - each.start, 0).T.copy(), weights.T.copy())
             for (index, weights), each in zip(others, spans[1:])
         ]
         alone = np.zeros((1, 1), np.int64), np.ones((1, 1))
@@ -71,10 +71,10 @@ class Transfer:
         if not self._halved[axis]:
             return own[None], np.ones((1, len(own)))
         if not down:
-            return ((own - 1) >> 1) + np.c_[0:2], interpolation_weights(n, edge, own, self._exponents[axis])
-        index = 2 * own + np.c_[-1:3]
+            return ((own - 1) >> 1) + np.arange(2)[:, None], interpolation_weights(n, edge, own, self._exponents[axis])
+        index = 2 * own + np.arange(-1, 3)[:, None]
         lower, upper = interpolation_weights(n, edge, index % n, self._exponents[axis])
-        return index, np.r_[upper[:2], lower[2:]] * ((edge == "periodic") | (index % n == index))
+        return index, np.concatenate([upper[:2], lower[2:]]) * ((edge == "periodic") | (index % n == index))
 
     def set_damping(self, damping: NDArray) -> None:
         self._damping, self._wide_damping = damping, (damping, self._down.fetch(damping))

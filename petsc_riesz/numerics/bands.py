@@ -28,15 +28,20 @@ def band(kernel: LevelKernel) -> Array:
     theta = np.append(lowest, np.pi - (np.pi - min(max(lowest, _LONGEST_WAVE), np.pi / 4)) * _SPREAD)
     symbol = kernel.symbol(theta)
     springs = 4 * np.sin(np.outer(theta, lags) / 2) ** 2  # the symbols of [-1 … 2 … -1]
-    weights = (np.abs(symbol[-1]) / np.abs(symbol[1:]))[:, None]
-    even = np.linalg.lstsq((springs[1:] - springs[0]) * weights, (symbol[1:] - symbol[0]).real * weights[:, 0])[0]
+    weights = np.abs(symbol[-1] / symbol[1:])
+    even = _least_squares(springs[1:] - springs[0], (symbol[1:] - symbol[0]).real, weights)
     odd = 0 * even
     if not kernel.fine.symmetric:
-        odd = np.linalg.lstsq(2 * np.sin(np.outer(theta[1:], lags)) * weights, symbol[1:].imag * weights[:, 0])[0]
+        odd = _least_squares(2 * np.sin(np.outer(theta[1:], lags)), symbol[1:].imag, weights)
     row_sum = max(symbol[0].real - springs[0] @ even, 0)
     if kernel.fine.scheme == "grunwald" and not kernel.fine.symmetric:  # it is monotone, and so its band must be
         even = np.maximum(even, np.abs(odd))
-    return np.r_[(-even - odd)[::-1], row_sum + 2 * even.sum(), odd - even]
+    return np.concatenate([(-even - odd)[::-1], [row_sum + 2 * even.sum()], odd - even])
+
+
+def _least_squares(matrix: Array, values: Array, weights: Array) -> Array:
+    weighted = matrix.T * weights**2
+    return np.linalg.solve(weighted @ matrix, weighted @ values)
 
 
 def negative_rates(row: Array) -> Array:

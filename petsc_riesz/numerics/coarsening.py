@@ -43,7 +43,8 @@ class LevelKernel:
 
     def symbol(self, theta: ArrayLike) -> NDArray:
         """For θ in [0, π]."""
-        return self._matched(theta) + self._viscosity * np.sin(np.divide(theta, 2)) ** 2
+        values = self._matched(theta)
+        return values + self._viscosity * np.sin(np.divide(theta, 2)) ** 2 if self._viscosity else values
 
     @cached_property
     def _viscosity(self) -> float:

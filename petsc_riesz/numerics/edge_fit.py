@@ -189,14 +189,13 @@ def _fit(
 
 def count_from_ends(lines: Array, side: int, wraps: bool) -> Array:
     """Lines [outer, along, inner] hold the distance at the ends of runs on one side. Fill in those that are -1."""
-    _count(lines, side, wraps)
+    _count(lines, side, wraps, np.empty(lines.shape[2]))
     return lines
 
 
-@kernel((array(3), int64, boolean))
-def _count(lines: Array, side: int, wraps: bool) -> None:
+@kernel((array(3), int64, boolean, array(1)))
+def _count(lines: Array, side: int, wraps: bool, before: Array) -> None:
     outer, n, inner = lines.shape
-    before = np.empty(inner)
     for o in range(outer):
         before[:] = math.inf
         for step in range(n * (1 + wraps)):  # on a periodic line, a second round finds the ends that lay behind

@@ -11,7 +11,8 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 # Sums may fuse and NaNs still propagate; "numpy" drops the zero test that would stop vectorisation.
-_FLAGS = {"fastmath": {"contract"}, "error_model": "numpy"}
+# No kernel allocates, so none needs Numba's reference counts, which cost more than the arithmetic on a short row.
+_FLAGS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 
 _PROCESSOR = hashlib.sha256(repr(cpu_target.target_context.codegen().magic_tuple()).encode()).hexdigest()[:12]
 
@@ -48,8 +49,7 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
 def pointer(context: Any, base: Any, offset: Any) -> Any:
     """The address of entry `offset` of an array, or from another pointer on. Only kernels call it.
 
-    A slice would do, but its reference count costs more than the arithmetic on a short row.
-    The array must outlive the pointer, so pass it in from Python.
+    Unlike an index of an array, one of a pointer does not wrap around if it is negative, so loops vectorise.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -66,7 +66,7 @@ def prefetch(context: Any, address: Any) -> Any:
     """Ask for a pointer's cache line ahead of its use. An invalid address does no harm."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        int32, (where,) = ir.IntType(32), arguments
+        int32, where = ir.IntType(32), builder.bitcast(arguments[0], ir.IntType(8).as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [where.type, int32, int32, int32])
         read, keep, data = int32(0), int32(3), int32(1)
         builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [where, read, keep, data])

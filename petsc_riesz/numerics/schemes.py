@@ -32,7 +32,7 @@ class Binomial:
     def entries(self, lags: range) -> Array:
         start, stop = lags.start - self.shift, lags.stop - self.shift
         behind = _one_side(self.b, self.a, range(max(1 - stop, 1), max(1 - start, 1)))[::-1]
-        return self.weight * np.r_[behind, _one_side(self.a, self.b, range(max(start, 0), max(stop, 0)))]
+        return self.weight * np.append(behind, _one_side(self.a, self.b, range(max(start, 0), max(stop, 0))))
 
     def symbol(self, theta: Array) -> NDArray:
         """For θ in [0, 2π]. It is real if the matrix is symmetric."""
@@ -52,6 +52,9 @@ class Binomial:
 
 def _one_side(a: float, b: float, k: range) -> Array:
     """The coefficients of z^k, for k >= 0, by recurrence from the first."""
+
+    if not k:
+        return np.empty(0)
 
     def ratios(k: range) -> Array:
         j = np.arange(k.start, k.stop - 1)

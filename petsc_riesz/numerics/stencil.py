@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 
 from .bands import REACH, WIDTH
 from .grid import Array
-from .jit import Pointer, array, helper, kernel, pointer
-
-_LINE = 16  # singles in a cache line. The rows of the ring start on one, with padding between them
+from .jit import Pointer, array, helper, kernel, pointer, prefetch
+from .lanes import LANES, Lanes, like, load, store
 
 Field = tuple[NDArray, NDArray]  # the rank's own values, and its halo
 FIELD, SINGLE_FIELD = (UniTuple(array(1, dtype=real, readonly=True), 2) for real in (float64, float32))
@@ -37,27 +36,37 @@ class Block(NamedTuple):
     unit: float
 
 
-def _block_type(real: object) -> object:
-    bands = array(4, dtype=real)
-    return Record(
-        (
-            array(2, dtype=int64),
-            int64,
-            boolean,
-            UniTuple(int64, 6),
-            bands,
-            bands,
-            bands,
-            UniTuple(array(1, dtype=float32), 2),
-            float64,
-        ),
-        Block,
+class Pass(NamedTuple):
+    """What one call of `relax` does."""
+
+    sweeps: Array  # for each (ω, m): x += ω D⁻¹ (b - A x) + m (x - the x before)
+    from_zero: bool  # whether x begins as 0, and is not read
+    magnitude: float  # of b. Dividing by it keeps single precision in range
+    out: Array  # for the rank's own points of the new x. It may be x's own array, or empty
+    residual: Array  # for those of b - A x after the sweeps, or empty
+
+
+class _Axis(NamedTuple):
+    """The stencil along one axis, for one row."""
+
+    neighbours: tuple[Pointer, ...]  # the rows of u at the lags -3, -2, -1, 1, 2 and 3
+    band: Pointer  # [lag, point]
+    points: int  # of the band: 1 if it is the same all along the row
+
+
+def _signature(real: object) -> tuple:
+    bands, shift = array(4, dtype=real), UniTuple(array(1, dtype=float32), 2)
+    block = Record(
+        (array(2, dtype=int64), int64, boolean, UniTuple(int64, 6), bands, bands, bands, shift, float64), Block
     )
+    job = Record((array(2), boolean, float64, array(1), array(1)), Pass)
+    return block, job, FIELD, FIELD, array(1, dtype=real)
 
 
 def ring_size(block: Block, stages: int) -> int:
+    """A row of zeros, and a few planes for each stage. Rows start on a cache line, and have padding between them."""
     planes, rows = block.rows.shape
-    return (2 + stages * min(planes, WIDTH) * rows) * (block.points + 2 * _LINE) + 3 * _LINE
+    return (1 + stages * min(planes, WIDTH) * rows) * (block.points + 2 * LANES) + 3 * LANES
 
 
 @helper
@@ -66,157 +75,121 @@ def row_of(field: Field, start: int) -> Pointer:
 
 
 @helper
-def _band_of(bands: NDArray, plane: int, row: int) -> Pointer:
+def _axis(bands: NDArray, at: tuple[int, int], u: Pointer, zeros: Pointer, step: int, where: tuple) -> _Axis:
+    """`at` is the plane and the row, and neighbours along the axis lie `step` apart in the ring."""
     planes, rows, _, points = bands.shape
-    return pointer(bands, ((plane if planes > 1 else 0) * rows + (row if rows > 1 else 0)) * WIDTH * points)
+    band = pointer(bands, ((at[0] if planes > 1 else 0) * rows + (at[1] if rows > 1 else 0)) * WIDTH * points)
+    place, count, slot = where  # the row's place among so many. With a slot, they go round a ring of WIDTH
+
+    def neighbour(lag: int) -> Pointer:
+        turn = 0 if slot < 0 else WIDTH if slot + lag < 0 else -WIDTH if slot + lag >= WIDTH else 0
+        return pointer(u, (lag + turn) * step) if 0 <= place + lag < count else zeros
+
+    neighbours = neighbour(-3), neighbour(-2), neighbour(-1), neighbour(1), neighbour(2), neighbour(3)
+    return _Axis(neighbours, band, points)
 
 
 @helper
-def _neighbour(centre: Pointer, zeros: Pointer, k: int, where: tuple[int, int, int], step: int) -> Pointer:
-    """k steps on from place `place` of `count`. With a `slot`, the places lie in a ring."""
-    place, count, slot = where
-    if not 0 <= place + k < count:
-        return zeros
-    if slot >= 0:
-        k += WIDTH if slot + k < 0 else -WIDTH if slot + k >= WIDTH else 0
-    return pointer(centre, k * step)
+def _off_diagonal(axis: _Axis, i: int) -> Lanes:
+    (m3, m2, m1, p1, p2, p3), c, n = axis
+    a, b, d = load(m3, i, LANES), load(m2, i, LANES), load(m1, i, LANES)
+    e, f, g = load(p1, i, LANES), load(p2, i, LANES), load(p3, i, LANES)
+    if n == 1:
+        return (c[0] * a + c[1] * b + c[2] * d) + (c[4] * e + c[5] * f + c[6] * g)
+    behind = load(c, i, n - i) * a + load(c, n + i, n - i) * b + load(c, 2 * n + i, n - i) * d
+    return behind + (load(c, 4 * n + i, n - i) * e + load(c, 5 * n + i, n - i) * f + load(c, 6 * n + i, n - i) * g)
 
 
 @helper
-def _add_axis(
-    total: Pointer, n: int, u: Pointer, zeros: Pointer, where: tuple[int, int, int], step: int, c: Pointer, varies: bool
-) -> None:
-    """The off-diagonal part of one axis. The axis along the row, whose step is 1, starts the sum."""
-    m1, p1 = _neighbour(u, zeros, -1, where, step), _neighbour(u, zeros, 1, where, step)
-    m2, p2 = _neighbour(u, zeros, -2, where, step), _neighbour(u, zeros, 2, where, step)
-    m3, p3 = _neighbour(u, zeros, -3, where, step), _neighbour(u, zeros, 3, where, step)
-    if varies:
-        for i in range(n):
-            value = c[i] * m3[i] + c[n + i] * m2[i] + c[2 * n + i] * m1[i]
-            total[i] = value if step == 1 else value + total[i]
-        for i in range(n):
-            total[i] += c[4 * n + i] * p1[i] + c[5 * n + i] * p2[i] + c[6 * n + i] * p3[i]
-    else:
-        c0, c1, c2, c4, c5, c6 = c[0], c[1], c[2], c[4], c[5], c[6]
-        for i in range(n):
-            value = (c0 * m3[i] + c1 * m2[i] + c2 * m1[i]) + (c4 * p1[i] + c5 * p2[i] + c6 * p3[i])
-            total[i] = value if step == 1 else value + total[i]
+def _request(row: Pointer, i: int) -> None:
+    """Rows are too short for the processor to see by itself which memory will be needed."""
+    prefetch(pointer(row, i))
+    prefetch(pointer(row, i + LANES // 2))
 
 
 @helper
-def _diagonal(block: Block, plane: int, row: int, out: Pointer) -> None:
-    centre, shift, n = _band_of(block.along, plane, row), row_of(block.shift, block.rows[plane, row]), block.points
-    if block.along.shape[3] > 1:
-        for i in range(n):
-            out[i] = centre[REACH * n + i] + shift[i]
-    else:
-        constant = centre[REACH]
-        for i in range(n):
-            out[i] = constant + shift[i]
+def _diagonal(along: _Axis, shift: Lanes, i: int) -> Lanes:
+    _, c, n = along
+    return shift + c[REACH] if n == 1 else shift + load(c, REACH * n + i, n - i)
 
 
-@kernel(
-    *(
-        (
-            _block_type(real),
-            FIELD,
-            FIELD,
-            array(2, readonly=True),
-            boolean,
-            float64,
-            array(1),
-            array(1),
-            array(1, dtype=real),
-        )
-        for real in (float32, float64)
-    )
-)
-def relax(
-    block: Block,
-    x: Field,
-    b: Field,
-    sweeps: Array,
-    from_zero: bool,
-    magnitude: float,
-    out: Array,
-    residual: Array,
-    ring: NDArray,
-) -> None:
-    """For each (ω, m) of `sweeps`: x += ω D⁻¹ (b - A x) + m (x - the x before).
+@kernel(_signature(float32), _signature(float64))
+def relax(block: Block, job: Pass, x: Field, b: Field, ring: NDArray) -> None:
+    """Stage 0 loads x, or is the first sweep from zero. Each other stage is a sweep, or at last the residual.
 
-    The rank's own points of the result go to `out`, which may be x's, and those of b - A x to
-    `residual`. Either may be empty. Each stage trails the one before by REACH planes, through a
-    `ring` that stays in the cache. The arithmetic has the ring's precision, and dividing by the
-    `magnitude` of b keeps it in range.
+    A stage trails the one before by REACH planes, through the `ring`, which stays in the cache and sets the precision.
     """
     (planes, rows), n, real = block.rows.shape, block.points, ring.dtype.type
     first_plane, first_row, first_point, own_planes, own_rows, own_points = block.own
-    last_sweep = len(sweeps) - from_zero  # stage 0 loads x, or is the first sweep from zero
-    last = last_sweep + (len(residual) > 0)
-    depth, stride = min(planes, WIDTH), (n + 2 * _LINE - 1) // _LINE * _LINE
-    ring[: stride + 3 * _LINE] = 0
-    zeros = pointer(ring, 2 * _LINE + -(ring.ctypes.data // ring.itemsize) % _LINE)  # all rows outside
-    diagonal, b_in, x_in = pointer(zeros, stride), 1 / magnitude, block.unit / magnitude
+    last_sweep = len(job.sweeps) - job.from_zero
+    last = last_sweep + (len(job.residual) > 0)
+    depth, stride = min(planes, WIDTH), (n + 2 * LANES - 1) // LANES * LANES
+    ring[: stride + 3 * LANES] = 0
+    zeros = pointer(ring, 2 * LANES + -(ring.ctypes.data // ring.itemsize) % LANES)  # stands for all rows outside
+    b_in, x_in = 1 / job.magnitude, block.unit / job.magnitude
+
     for front in range(planes + REACH * last):
         for stage in range(last + 1):
-            plane, spare = front - REACH * stage, REACH * (last - stage)
+            plane, spare = front - REACH * stage, REACH * (last - stage)  # what later stages need around its own
             if not max(first_plane - spare, 0) <= plane < min(first_plane + own_planes + spare, planes):
                 continue
-            slot, sweep = plane % depth, min(stage - 1 + from_zero, len(sweeps) - 1)
-            omega, momentum = (real(sweeps[sweep, 0]), real(sweeps[sweep, 1])) if sweep >= 0 else (real(0), real(0))
+            slot, sweep = plane % depth, stage - 1 + job.from_zero
+            sweeping = 0 <= sweep < len(job.sweeps)
+            omega, momentum = (
+                (real(job.sweeps[sweep, 0]), real(job.sweeps[sweep, 1])) if sweeping else (real(0), real(0))
+            )
+            coming = (REACH * stage + 1) * rows * n  # from a row to the one that the next front will read
+            results = pointer(job.residual, 0) if stage > last_sweep else pointer(job.out, 0)
             for row in range(max(first_row - spare, 0), min(first_row + own_rows + spare, rows)):
-                new = pointer(zeros, (2 + (stage * depth + slot) * rows + row) * stride)
+                new = pointer(zeros, (1 + (stage * depth + slot) * rows + row) * stride)
                 old = pointer(new, -depth * rows * stride)
                 older = pointer(old, -depth * rows * stride) if stage > 1 else zeros
-                rhs = row_of(b, block.rows[plane, row])
-                if stage or from_zero:
-                    _diagonal(block, plane, row, diagonal)
-                if stage == 0 and from_zero:
-                    for i in range(n):
-                        new[i] = omega * real(b_in * rhs[i]) / diagonal[i]
+                at, start = (plane, row), block.rows[plane, row]
+                rhs, given, shift = row_of(b, start), row_of(x, start), row_of(block.shift, start)
+                target = pointer(
+                    results, ((plane - first_plane) * own_rows + row - first_row) * own_points - first_point
+                )
+                along = _axis(block.along, at, old, zeros, 1, (REACH, WIDTH, -1))
+
+                if stage == 0 and job.from_zero:
+                    for i in range(0, n, LANES):
+                        diagonal = _diagonal(along, load(shift, i, n - i), i)
+                        store(new, i, LANES, omega * like(new, b_in * load(rhs, i, n - i)) / diagonal)
                 elif stage == 0:
-                    given = row_of(x, block.rows[plane, row])
-                    for i in range(n):
-                        new[i] = x_in * given[i]
+                    for i in range(0, n, LANES):
+                        store(new, i, LANES, x_in * load(given, i, n - i))
                 else:
-                    bands = block.along
-                    _add_axis(
-                        new, n, old, zeros, (REACH, WIDTH, -1), 1, _band_of(bands, plane, row), bands.shape[3] > 1
-                    )
-                    if rows > 1:
-                        bands = block.between
-                        _add_axis(
-                            new, n, old, zeros, (row, rows, -1), stride, _band_of(bands, plane, row), bands.shape[3] > 1
-                        )
-                    if planes > 1:
-                        bands = block.across
-                        _add_axis(
-                            new,
-                            n,
-                            old,
-                            zeros,
-                            (plane, planes, slot),
-                            rows * stride,
-                            _band_of(bands, plane, row),
-                            bands.shape[3] > 1,
-                        )
-                    if stage <= last_sweep:
-                        for i in range(n):
-                            jacobi = (real(b_in * rhs[i]) - new[i]) / diagonal[i]
-                            new[i] = old[i] + omega * (jacobi - old[i]) + momentum * (old[i] - older[i])
+                    between = _axis(block.between, at, old, zeros, stride, (row, rows, -1))
+                    across = _axis(block.across, at, old, zeros, rows * stride, (plane, planes, slot))
+                    for i in range(0, n, LANES):
+                        _request(pointer(rhs if stage == 1 else given, coming), i)
+                        _request(pointer(shift, coming), i)
+                        _request(target, i)
+                        u, others = load(old, i, LANES), _off_diagonal(along, i)
+                        if rows > 1:
+                            others += _off_diagonal(between, i)
+                        if planes > 1:
+                            others += _off_diagonal(across, i)
+                        diagonal = _diagonal(along, load(shift, i, n - i), i)
+                        if sweeping:
+                            jacobi = (like(new, b_in * load(rhs, i, n - i)) - others) / diagonal
+                            store(new, i, LANES, u + omega * (jacobi - u) + momentum * (u - load(older, i, LANES)))
+                        else:
+                            store(new, i, LANES, others + diagonal * u)
                 for k in range(REACH):
                     new[-1 - k], new[n + k] = (new[(-1 - k) % n], new[k % n]) if block.wraps else (real(0), real(0))
-                if not (0 <= plane - first_plane < own_planes and 0 <= row - first_row < own_rows):
+
+                if stage < last_sweep or not (
+                    0 <= plane - first_plane < own_planes and 0 <= row - first_row < own_rows
+                ):
                     continue
-                start = ((plane - first_plane) * own_rows + row - first_row) * own_points - first_point
-                if stage == last_sweep and len(out):
-                    target = pointer(out, start)
-                    for i in range(first_point, first_point + own_points):
-                        target[i] = new[i] * (1 / x_in)
-                elif stage > last_sweep:
-                    target = pointer(residual, start)
-                    for i in range(first_point, first_point + own_points):
-                        target[i] = rhs[i] - magnitude * (new[i] + diagonal[i] * old[i])
+                stop = first_point + own_points
+                for i in range(first_point, stop, LANES):
+                    if stage > last_sweep:
+                        residual = load(rhs, i, stop - i) - job.magnitude * load(new, i, stop - i)
+                        store(target, i, stop - i, residual)
+                    elif len(job.out):
+                        store(target, i, stop - i, (1 / x_in) * load(new, i, stop - i))
 
 
 @kernel((array(1, readonly=True), array(1, readonly=True), float64, array(1, dtype=float32), array(1, dtype=float32)))

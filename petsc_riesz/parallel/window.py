@@ -62,9 +62,11 @@ class Window:
 
         Given a `unit` near the size of the values, they travel in single precision.
         """
+        if not (self._sends or self._receives):
+            return lambda: local.reshape(-1)[:0]
         block, wire = local.reshape(self._partition.local_shape), np.float32 if unit else local.dtype
         incoming = np.empty(sum(self._sizes), wire)
-        parts = np.split(incoming, np.cumsum(self._sizes)[:-1]) if self._sizes else []
+        parts = np.split(incoming, np.cumsum(self._sizes)[:-1])
         outgoing = [
             (
                 np.multiply(block[selection], 1 / unit, dtype=float).astype(wire, "C")
@@ -92,7 +94,7 @@ class Window:
 
     def fetch(self, local: NDArray, unit: float | None = None) -> NDArray:
         """Collective. The halo."""
-        return self.begin(local, unit)() if self._sends or self._receives else local.reshape(-1)[:0]
+        return self.begin(local, unit)()
 
     def gather(self, local: NDArray, unit: float | None = None) -> NDArray:
         """Collective. A copy of the wanted block, indexed [z, y, x]."""

@@ -57,11 +57,12 @@ class Trial:
         return self._ksp.getIterationNumber() if self._ksp.is_converged else math.inf
 
     def cost(self, factor: float) -> float:
-        """The count, with fractions, for this factor on every level's symbol-based ω.
+        """For this factor on every level's symbol-based ω."""
+        return self.fractional_count([Weight.safe(factor * s.omega, s, "gpr") for s in self.spectra])
 
-        Whole counts tie over a wide range of ω, and would make poor targets.
-        """
-        self.count([Weight.safe(factor * s.omega, s, "gpr") for s in self.spectra], _PATIENCE)
+    def fractional_count(self, weights: Sequence[Weight]) -> float:
+        """Whole counts tie over a wide range of ω, and would make poor targets."""
+        self.count(weights, _PATIENCE)
         logs = np.log(self._ksp.getConvergenceHistory())
         rate = max((logs[-3:][0] - logs[-1]) / max(len(logs[-3:]) - 1, 1), 1e-6)
         return len(logs) - 1 + (logs[-1] - logs[0] - math.log(_RTOL)) / rate

@@ -104,7 +104,7 @@ def _race_patterns(n: int, end: float) -> Rows:
     while steps == 32 or not error(runs[steps // 2][1], runs[steps][1]) / 15 <= 1e-3:
         steps *= 2
         runs[steps] = theirs(steps)
-    exact, fewest = theirs(4 * steps)[1], steps
+    exact, fewest = theirs(4 * steps)[1], round(1.5 * steps)
     while error(theirs(fewer := round(fewest / 1.1))[1], exact) <= 1e-3:
         fewest = fewer
     turns = [(riesz.solve(problem), theirs(fewest)) for _ in range(2)]
