@@ -111,6 +111,8 @@ def draw(seed):
             "reaction": reaction,
             "exterior": random.choice(["0.7", f"t/{end}"]) if level and random.random() < 0.3 else None,
         }
+    if seed % 7 == 5:  # some species then stay at 0 until others feed them
+        species = {name: own | {"initial": "0"} for name, own in species.items()}
     live = np.ones(grid.size, bool) if inside is None else inside
     point = random.choice(np.flatnonzero(live))
     at = [dense.sample(grid, lambda *x, i=i: x[i])[point] for i in range(grid.ndim)]

@@ -3,7 +3,9 @@
 import json
 import os
 import pty
+import re
 import shlex
+import shutil
 import signal
 import subprocess
 import termios
@@ -143,6 +145,18 @@ def test_compare_races_every_method(command, tmp_path):
     assert (tmp_path / "paper-5.1-compare.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_compare_takes_gmres_for_an_unsymmetric_operator(command):
+    assert re.search(r"^GMRES, multigrid +\d ", command("compare aquifer -riesz_n 63,9").stdout, re.MULTILINE)
+
+
+def test_what_release_0_1_0_stored_resumes_to_its_own_answer(command, tmp_path):
+    shutil.copytree(ROOT / "tests/data/0.1.0", tmp_path, dirs_exist_ok=True)
+    command("solve plume.toml -riesz_n 9,5 -riesz_output u.h5 -riesz_every 10 -riesz_checkpoint run.chk", ranks=2)
+    with h5py.File(tmp_path / "u.h5") as file:
+        assert file["t"][:] == pytest.approx([0, 0.5, 1, 1.5, 2])
+        np.testing.assert_allclose(file["u"][-1].T, np.load(tmp_path / "whole.npy"), rtol=1e-6)
+
+
 LONG = "solve plume -riesz_n 47,31 -riesz_steps 150 -ts_type bdf -riesz_every 7"
 
 
@@ -151,8 +165,9 @@ def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
     line = f"{LONG} -riesz_output u.h5 -riesz_checkpoint run.chk"
     for ranks, how, frame, more in [
         (2, signal.SIGTERM, 14, ""),
-        (2, signal.SIGINT, 42, ""),
-        (1, signal.SIGKILL, 70, "1e-9"),
+        (2, signal.SIGUSR1, 35, ""),
+        (2, signal.SIGINT, 56, ""),
+        (1, signal.SIGKILL, 77, "1e-9"),
     ]:
         words = mpiexec(ranks, "petsc-riesz", *line.split(), "-riesz_checkpoint_seconds", more or "600")
         process = subprocess.Popen(words, cwd=tmp_path, env=ENVIRONMENT, stdin=subprocess.DEVNULL)
@@ -161,7 +176,7 @@ def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
         for child in psutil.Process(process.pid).children(recursive=True):
             if child.name() == "petsc-riesz":  # a batch system signals the ranks themselves
                 child.send_signal(how)
-        process.wait(60)
+        assert process.wait(60) == 128 + how or how == signal.SIGKILL
         assert (tmp_path / "run.chk").exists() and not (tmp_path / "u.h5").exists()
     assert "resumed" in command(line, ranks=3).stdout
     with h5py.File(tmp_path / "whole.h5") as expected, h5py.File(tmp_path / "u.h5") as file:

@@ -24,6 +24,38 @@ inside = "x + y < 2"
 end = 1.0
 steps = 2
 """
+STUDY = """orders = ["a", 0.7]
+shape = [5, 4]
+edges = ["absorbing", "periodic"]
+skew = [0.5, "x - 0.5"]
+form = "pointwise"
+tempering = [0, 2]
+velocity = ["k*y", 1]
+diffusivity = "1 + x"
+isotropic = false
+scheme = "fitted"
+exterior = "x < 0"
+[parameters]
+a = 1.5
+k = 2
+[species.v]
+reaction = "w - v"
+[species.w]
+diffusivity = 0
+reaction = "v - w"
+[probes]
+well = [0.5, 0.5]
+[[releases]]
+at = [0.3, 0.6]
+mass = 2
+time = 0.05
+species = "v"
+[time]
+end = 0.1
+order = 0.8
+times = [0.02]
+tolerance = 0.1
+"""
 CAPACITY = np.arange(1.0, 21).reshape(5, 4)
 
 
@@ -116,8 +148,8 @@ ODD_VALUES = """0 -1 1 3 0.5 1e308 -1e308 5e-324 nan inf true "" "x" "t" "u" "1/
     1979-05-27 07:32:00 99999999999999999999999999 [9007199254740992,9007199254740992]""".split()  # noqa: SIM905
 
 
-def mutated(rng):
-    lines = CLEAN.splitlines()
+def mutated(text, rng):
+    lines = text.splitlines()
     for _ in range(rng.randint(1, 2)):
         i, kind = rng.randrange(len(lines)), rng.random()
         if kind < 0.7:
@@ -130,10 +162,12 @@ def mutated(rng):
     return "\n".join(lines)
 
 
-def test_a_mutated_file_is_solved_or_refused(solved):
-    rng = random.Random(0)
-    for _ in range(400):
-        content = mutated(rng)
+@pytest.mark.seeds(1)
+@pytest.mark.parametrize("text, count", [(CLEAN, 400), (STUDY, 150)], ids=["plain", "study"])
+def test_a_mutated_file_is_solved_or_refused(text, count, seed, solved):
+    rng = random.Random(seed)
+    for _ in range(count):
+        content = mutated(text, rng)
         try:
             assert np.isfinite(solved(content)).all(), content
         except (riesz.InputError, riesz.ConvergenceError) as error:

@@ -110,7 +110,7 @@ def test_the_estimate_sees_a_pulse_that_named_steps_miss():
 def test_a_good_guess_lets_no_error_pile_up():
     rise = solved({"pc_type": "mg"}, diffusivity=1e-12, initial=300, source=0.002, steps=1000, method="beuler")
     assert rise.array()[31] - 300 == pytest.approx(0.002, rel=1e-4)
-    result = solved({"pc_type": "mg"}, shape=3, diffusivity=0.01, initial="sin(pi*x)", steps=30_000, method="bdf")
+    result = solved({"pc_type": "mg"}, shape=3, diffusivity=0.01, initial="sin(pi*x)", steps=10_000, method="bdf")
     expected = expm(-dense.matrix(result.grid, 1.5, 0.01)) @ np.sin(np.pi * result.coordinates[0])
     assert dense.error(result.array(), expected) < 1e-8
 

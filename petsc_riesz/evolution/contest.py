@@ -14,6 +14,7 @@ from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError
 from ..plugin.configure import apply_settings
 from ..plugin.convergence import check_converged
+from ..plugin.matrix import own_context
 from ..problems.problem import Problem
 from .failures import unwrapped
 from .run import Run
@@ -26,15 +27,18 @@ def _method(ksp: str, pc: str, **more: str | float) -> dict:
 
 
 _PAPER_CYCLE = {"levels": "galerkin", "coarsening": "full"}
-METHODS = {
-    "V-cycle, omega = 1": _method("richardson", "MultigridPC", omega=1.0, **_PAPER_CYCLE),
-    "V-cycle, GPR": _method("richardson", "MultigridPC", omega="gpr", **_PAPER_CYCLE),
-    "CG": _method("cg", ""),
-    "CG, multigrid": _method("cg", "MultigridPC"),
-    "CG, tau": _method("cg", "TauPC"),
-    "CG, fast diagonalization": _method("cg", "FastDiagonalizationPC"),
-}
-_PATIENCE = {"richardson": 200, "cg": 5000}  # iterations, unless -ksp_max_it is given
+_PATIENCE = {"richardson": 200, "cg": 5000, "fgmres": 1000}  # iterations, unless -ksp_max_it is given
+
+
+def _methods(krylov: str) -> dict[str, dict]:
+    return {
+        "V-cycle, omega = 1": _method("richardson", "MultigridPC", omega=1.0, **_PAPER_CYCLE),
+        "V-cycle, GPR": _method("richardson", "MultigridPC", omega="gpr", **_PAPER_CYCLE),
+        "CG": _method(krylov, ""),
+        "CG, multigrid": _method(krylov, "MultigridPC"),
+        "CG, tau": _method(krylov, "TauPC"),
+        "CG, fast diagonalization": _method(krylov, "FastDiagonalizationPC"),
+    }
 
 
 @dataclass
@@ -73,8 +77,14 @@ def race(problem: Problem, settings: Settings, comm: MPI.Comm, ready: Callable[[
 
     `ready` is called once every method has read its options.
     """
+    if len(problem.names) > 1:
+        raise InputError(f"{problem.name}: the methods race on one operator, but the problem has several species")
     system = first_system(problem, settings, comm)
-    methods = {name: settings.updated(**method) for name, method in METHODS.items()}
+    krylov = "cg" if (context := own_context(system[0])) and context.krylov_method(system[0]) == "cg" else "fgmres"
+    methods = {
+        name.replace("CG", krylov.removeprefix("f").upper()): settings.updated(**method)
+        for name, method in _methods(krylov).items()
+    }
     for name, chosen in methods.items():  # one-time costs: imports and compilation
         _solve(name, chosen.updated(petsc={"ksp_max_it": 1}), *system)
     ready()

@@ -25,9 +25,10 @@ from .equation import Equation
 from .instability import Instability
 from .integrator import State
 from .marching import Marching
-from .newton import NEGLIGIBLE, Goal
+from .newton import Goal
 from .reaction import sizes
 from .schedule import Stop
+from .system import NEGLIGIBLE
 from .timing import Timing
 
 # The seeded problems of tests/random_problems.py show what these give.
@@ -38,7 +39,7 @@ _FASTEST_DECAY = 500  # u is not followed in relative terms if it falls by more 
 _STABLE = 2.0  # rate times step: the explicit method is stable up to 4.2, and the companion's steps are twice as long
 _PATIENCE = 6  # steps in a row that stability may shorten
 _IMPLICIT_COST = 4  # of a step with Newton's method, in explicit steps, at the least
-_MANY = 2000  # explicit steps to the end, from which on any shortening counts
+_FEW, _MANY = 100, 1000  # explicit steps to the end: too few to change for, and so many that any shortening counts
 _CURVE = 50  # steps at least, for a curve at a probe
 _TIGHTEST = 1e-14
 _MOST_PASSES, _MOST_STEPS = 8, 1_000_000
@@ -94,10 +95,10 @@ class Controlled(Marching):
         """For an explicit reaction. Where that keeps holding the steps back, it is taken implicitly from then on."""
         stable = _STABLE / growth.rate if growth.rate else math.inf
         remaining = (self.end - self.time) / stable
-        held_back = stable < longest / (_IMPLICIT_COST if remaining < _MANY else 1)
+        held_back = stable < longest and (_IMPLICIT_COST * stable < self.stepper.proposal or remaining > _MANY)
         self._capped = self._capped + 1 if held_back else 0
         stiff = self._capped > _PATIENCE or stable < 1e-3 * longest
-        if self._equation.reaction.cell is not None or (stiff and remaining > _MANY / 10):
+        if self._equation.reaction.cell is not None or (stiff and remaining > _FEW):
             self._set_explicit(False)
             return longest
         return min(longest, stable)

@@ -15,11 +15,10 @@ from .guess import Guess
 from .jacobian import solve_directly
 from .reaction import sizes
 from .safeguard import Update, trusted_guess
-from .system import System
+from .system import NEGLIGIBLE, System
 
 Reason = PETSc.SNES.ConvergedReason
 NOT_FINITE = -4  # PETSc has renamed this reason between releases
-NEGLIGIBLE = 1e-100  # values of u that count as 0
 _LOOSEST, _TIGHTEST = 0.1, 1e-13  # relative residuals of a linear solve
 _EARLY = 1e-3  # the same, while the curvature leaves more than that
 

@@ -116,7 +116,7 @@ class Reaction:
 def sizes(u: Array, comm: MPI.Comm) -> Array:
     """Collective. The maximum norm of each species; infinite if it holds NaN."""
     flat = u.reshape(len(u), -1)
-    largest = np.maximum(flat.max(axis=1, initial=0), -flat.min(axis=1, initial=0))
+    largest = np.maximum(flat.max(axis=1, initial=0), -flat.min(axis=1, initial=0)) + 0.0
     largest[np.isnan(largest)] = math.inf
     comm.Allreduce(MPI.IN_PLACE, largest, MPI.MAX)
     return largest

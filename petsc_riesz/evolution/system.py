@@ -13,6 +13,7 @@ from .equation import Equation
 from .jacobian import Blocks, pivots
 from .reaction import sizes
 
+NEGLIGIBLE = 1e-100  # values of u that count as 0
 _STALE = 0.25  # the PC keeps its set-up until its shift is off by this share of the lowest eigenvalue
 
 
@@ -67,7 +68,7 @@ class System:
     @np.errstate(all="ignore")
     def balance(self, scale: Array) -> None:
         """From now on, weight the rows so that a Krylov method sees species of these sizes alike."""
-        typical = np.where(scale > 0, scale, scale.max() or 1.0) * sizes(self.damping, self.equation.comm)
+        typical = np.where(scale > NEGLIGIBLE, scale, scale.max() or 1.0) * sizes(self.damping, self.equation.comm)
         powers = np.nan_to_num(np.round(np.log2(typical / typical.max()) / 5), nan=0, neginf=0).clip(-60)
         self.weights = (32.0**-powers).tolist()
 

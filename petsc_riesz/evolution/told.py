@@ -6,8 +6,9 @@ import numpy as np
 
 from .instability import Instability
 from .marching import Marching
-from .newton import NEGLIGIBLE, Goal
+from .newton import Goal
 from .schedule import Stop
+from .system import NEGLIGIBLE
 from .ts_stepper import TSStepper
 
 _SHORTEST_PART = 1e-8  # of the time so far

@@ -21,6 +21,7 @@ from .stepper import Stepper
 
 # Kennedy and Carpenter's ARK4(3)6L[2]SA; scripts/benchmark steppers compares it with the others.
 _DEFAULT_METHOD = {"ts_type": "arkimex", "ts_arkimex_type": "4"}
+_OVERFLOW = 1e120  # an error of so many tolerances still has a finite square
 _STIFFLY_ACCURATE = ("2c", "2d", "2e", "3", "4", "5")  # types of ARKIMEX that end on their last stage
 
 
@@ -45,7 +46,7 @@ class TSStepper(Stepper):
         self._ends = (0.0, 0.0), (0.0, 0.0)  # of the step under way, each with the time that stands for it
         self._shift: tuple[float, float, Array] = math.nan, math.nan, np.empty(0)
         self._slope: Array | None = None  # while the TS is finding the one at the start
-        self._slope_taken = False
+        self._slope_taken, self._rejections, self._atol = False, 0, np.array(math.inf)
         self._create()
         self.asked_tolerances: tuple[float, float] = self.ts.getTolerances()
         self._states: deque[State] = deque(maxlen=self._memory)
@@ -124,7 +125,7 @@ class TSStepper(Stepper):
 
     def set_tolerances(self, rtol: float, atol: Array, horizon: float) -> None:
         vec = self.equation.vector()
-        self.equation.write(vec)[...] = atol
+        self.equation.write(vec)[...] = self._atol = atol
         self.ts.setTolerances(rtol=rtol, atol=vec)
         vec.destroy()
 
@@ -163,6 +164,9 @@ class TSStepper(Stepper):
         self._slope_taken = False
 
     def _before_solve(self, snes: PETSc.SNES, x: PETSc.Vec) -> None:
+        before, self._rejections = self._rejections, self.ts.getStepRejections()
+        if self.explicit and self._rejections != before and self.solver.newton.guess:
+            self.solver.newton.guess.forget()  # the stages of a rejected step may have exploded
         if self._slope is not None and not self._slope_taken:
             self.equation.write(x)[...] = self._slope
         self._slope, self._slope_taken = None if self._slope_taken else self._slope, True
@@ -191,11 +195,15 @@ class TSStepper(Stepper):
         if first_stage:  # TS takes this residual, of no rate, for minus the slope
             _divide(equation.write(out), capacity)
 
+    @np.errstate(all="ignore")
     def _reaction(self, ts: PETSc.TS, t: float, u: PETSc.Vec, out: PETSc.Vec) -> None:
         equation, t = self.equation, self._times(t)[0]
         _divide(equation.reaction(t, equation.read(u), equation.write(out)), equation.at("capacity", t))
-        if not math.isfinite(out.norm()):  # which would end the run, where a huge value only rejects the step
-            out.set(1e100)
+        # A step that is far too long overflows, and TSAdapt would end the run where it should only reject the step.
+        ceiling = np.minimum(_OVERFLOW * self._atol / ts.getTimeStep(), _OVERFLOW)
+        values = equation.write(out)
+        if not np.vdot(values, values) ** 0.5 <= ceiling.min(initial=_OVERFLOW):
+            np.clip(np.nan_to_num(values, nan=_OVERFLOW), -ceiling, ceiling, out=values)
 
     def _jacobian(self, ts: PETSc.TS, t: float, u: PETSc.Vec, rate: PETSc.Vec, weight: float, *_: PETSc.Mat) -> None:
         t, t_capacity = self._times(t)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
@@ -21,6 +22,7 @@ from .isotropic import density
 _NEAR, _FAR = math.log(1e3), math.log(1e30)  # most cells lie within the first of these multiples of the gap
 _STEP = 0.8  # of the mixture of Gaussians, in log t. Its error is exp(-π²/step)
 _IMAGES = 7
+_NEGLIGIBLE = 1e-15  # the square of a singular value, over the greatest
 
 
 @dataclass(frozen=True)
@@ -90,16 +92,42 @@ def _cell_shares(faces: Array, time: float) -> Array:
 
 def contracted(values: Array, matrices: Sequence[Array | None]) -> Array:
     """Apply a matrix along each axis, x first, of an array indexed [..., z, y, x]. None leaves an axis alone."""
-    for axis, matrix in enumerate(matrices):
+    for axis, matrix in reversed(list(enumerate(matrices))):
         if matrix is not None:
-            values = np.moveaxis(np.moveaxis(values, -1 - axis, -1) @ matrix.T, -1, -1 - axis)
+            values = (values.swapaxes(-1 - axis, -1) @ matrix.T).swapaxes(-1 - axis, -1)
     return values
 
 
-def isotropic_rule(reaches: Sequence[Reach], order: float, rate: float, gap: float) -> list[tuple[float, list[Array]]]:
-    """The rates of jumps in all directions, as a sum of weighted products of a matrix for each axis."""
+class Rule:
+    """The rates of jumps from the cells to the targets: a sum of weighted products of a matrix for each axis.
+
+    Jumps from far away reach all targets nearly alike, so most matrices have a low rank. Their narrow factors
+    along one axis are stacked, which makes one pass over the data serve all terms.
+    """
+
+    def __init__(self, terms: Sequence[tuple[float, Sequence[Array | None]]]) -> None:
+        """None stands for an axis without jumps."""
+        self._axis = axis = next(a for a, matrix in enumerate(terms[0][1]) if matrix is not None)
+        self._terms, narrow = [], []
+        for weight, matrices in terms:
+            matrix = np.asarray(matrices[axis])
+            unit = matrix / (matrix.max(initial=0) or 1)
+            squares, basis = np.linalg.eigh(unit @ unit.T)
+            basis = basis[:, squares >= _NEGLIGIBLE * squares.max(initial=0)]
+            narrow.append(basis.T @ matrix)
+            self._terms.append([*matrices[:axis], weight * basis, *matrices[axis + 1 :]])
+        self._stacked, self._cuts = np.concatenate(narrow), np.cumsum([len(part) for part in narrow])[:-1]
+
+    def __call__(self, values: Array) -> Array:
+        """From the data on the cells to what arrives at the targets. Both are indexed [z, y, x]."""
+        parts = np.split(contracted(values, [None] * self._axis + [self._stacked]), self._cuts, -1 - self._axis)
+        return reduce(np.add, map(contracted, parts, self._terms))
+
+
+def isotropic_rule(reaches: Sequence[Reach], order: float, rate: float, gap: float) -> Rule:
+    """For jumps in all directions."""
     times = np.exp(
         np.arange(2 * math.log(gap / 10), 2 * math.log(7 / rate + gap if rate else gap) + 2 * _FAR * (not rate), _STEP)
     )
     weights = density(times, order, rate, len(reaches))
-    return [(weight, [reach.heat(time) for reach in reaches]) for time, weight in zip(times, weights)]
+    return Rule([(weight, [reach.heat(time) for reach in reaches]) for time, weight in zip(times, weights)])

@@ -21,7 +21,11 @@ from .process import Coefficients, Plans, Process, Term, times
 from .surrogate import Strand, drift_strands
 
 OVERLAP = os.environ.get("OV")
-_RANGES = {"diffusivity": (0, np.inf, "it must not be negative"), "skew": (-1, 1, "it must lie between -1 and 1")}
+_RANGES = {
+    "diffusivity": (0, 1e150, "it must not be negative, nor above 1e150"),
+    "skew": (-1, 1, "it must lie between -1 and 1"),
+    "velocity": (-1e100, 1e100, "its size must be at most 1e100; choose other units"),
+}
 
 
 class Transport:
@@ -58,7 +62,7 @@ class Transport:
         values = list(getattr(self.stiffness, name))
         for axis in (axis for axis, value in enumerate(values) if value is None):
             field = np.array(fields[name][axis], float, copy=None, ndmin=self.stiffness.grid.ndim)
-            least, most, rule = _RANGES.get(name, (-np.inf, np.inf, ""))
+            least, most, rule = _RANGES[name]
             low, high = extremes(field, self.partition.comm, self._live)
             if low < least or high > most:
                 raise InputError(f"{name} reaches {low if low < least else high:g} on axis {AXIS_NAMES[axis]}: {rule}")

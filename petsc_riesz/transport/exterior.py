@@ -12,7 +12,7 @@ import numpy as np
 from mpi4py import MPI
 
 from ..errors import InputError
-from ..numerics.far_field import Reach, contracted, isotropic_rule
+from ..numerics.far_field import Reach, Rule, contracted, isotropic_rule
 from ..numerics.grid import AXIS_NAMES, Array, Grid, along
 from ..parallel.agree import together
 from ..parallel.partition import Partition
@@ -127,7 +127,7 @@ class _Surroundings:
         starts = [own.start + m - theirs.start for own, m, theirs in zip(partition.box, self._margins, wide.box)]
         self._own = tuple(slice(start, start + len(own)) for start, own in zip(starts, partition.box))[::-1]
         self._points, self._needed = self._lattice()
-        self._rule: list = []
+        self._rule: Rule | None = None
         if open_axes and kernel.order < 2:
             self._tail = self._spread(np.ones(wide.local_shape))
             self._plan_far_field(kernel)
@@ -170,7 +170,7 @@ class _Surroundings:
                 grid, self._axis, box[self._axis], least, outer, 1, kernel.tempering
             )
             rates = reach.along_line(kernel.order, kernel.skew, kernel.tempering)
-            self._rule = [(1.0, [rates if a == self._axis else None for a in range(grid.ndim)])]
+            self._rule = Rule([(1.0, [rates if a == self._axis else None for a in range(grid.ndim)])])
         own = grid.coordinates(box)
         self._far_points = [
             x if reach is None else along(reach.nodes, a, grid.ndim)
@@ -181,28 +181,23 @@ class _Surroundings:
         self._remote = reduce(
             np.logical_or, [along(np.abs(r.nodes - r.bounds[0]) > 1e15 * least, a, grid.ndim) for a, r in flags]
         )
-        self._total = self._summed(self._beyond * 1.0)
-
-    def _summed(self, values: Array) -> Array:
-        return sum(weight * contracted(values, matrices) for weight, matrices in self._rule)
+        self._total = self._rule(self._beyond * 1.0)
 
     def arrivals(self, data: Data) -> Array:
         """Collective. The rate at which the data jumps onto each point, for diffusivity 1."""
         arrivals = -self._spread(_sampled(self._domain, data, self._points, self._needed))
         if self._rule:
             values = _sampled(self._domain, data, self._far_points, self._beyond)
-            self._refuse_growth(np.abs(values))
-            mean = self._summed(values) / np.where(self._total > 0, self._total, 1)
+            self._refuse_growth(self._rule, np.abs(values))
+            mean = self._rule(values) / np.where(self._total > 0, self._total, 1)
             arrivals += self._tail * contracted(
                 mean, [reach.interpolation if reach else None for reach in self._reaches]
             )
         return arrivals
 
-    def _refuse_growth(self, sizes: Array) -> None:
-        remote, others = sizes * self._remote, sizes * ~self._remote
-        diverges = (
-            remote.max(initial=0) > 2 * others.max(initial=0)
-            and self._summed(remote).max() > 1e-3 * self._summed(others).max()
-        )
+    def _refuse_growth(self, rule: Rule, sizes: Array) -> None:
+        remote = sizes * self._remote
+        sizes -= remote
+        diverges = remote.max(initial=0) > 2 * sizes.max(initial=0) and rule(remote).max() > 1e-3 * rule(sizes).max()
         if self._domain.partition.comm.allreduce(bool(diverges), MPI.LOR):
             raise InputError("it grows too fast to sum: far away it must grow more slowly than distance^order")

@@ -31,6 +31,17 @@ def test_a_random_study(seed, folder):
     assert random_studies.error(study, riesz.solve(study.problem, observers=observers), exact) < 1e-3 + doubt
 
 
+def test_a_first_step_that_explodes_is_taken_again(folder):
+    test_a_random_study(703, folder)
+
+
+def test_a_mild_reaction_stays_explicit_and_a_stiff_one_does_not():
+    patterns = riesz.load_problem(Path(__file__).parents[2] / "examples/gray_scott.toml")
+    assert "explicit" in riesz.solve(replace(patterns, end=300, steps=None), (48, 48)).stepping["stepper"]
+    stiff = riesz.solve(riesz.Problem(orders=1.5, shape=9, reaction="-3e3*(u - x)", end=1))
+    assert "explicit" not in stiff.stepping["stepper"] and stiff.steps < 60
+
+
 def mittag_leffler(order, z):
     """E(-z), as a mixture of exponentials."""
 
