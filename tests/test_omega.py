@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,9 +60,9 @@ def test_the_prediction_is_near_the_best_omega():
 
 
 def test_the_prediction_beats_every_fixed_rule_on_the_whole_family():
-    means = judge("banded", SHIPPED["banded"], replace(FAMILIES["banded"], axes=(2,)), problems=25, seed=7)
+    means = judge("banded", SHIPPED["banded"], FAMILIES["banded"], problems=40, seed=7)
     assert means["gpr"] <= 0.97 * min(means[rule] for rule in RULES)
-    assert means["gpr"] <= 1.1 * means["best"]
+    assert means["gpr"] <= 1.05 * means["best"]
 
 
 def test_training_is_reproducible_and_its_model_can_be_selected(tmp_path, options):

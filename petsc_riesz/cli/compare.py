@@ -31,11 +31,7 @@ def run(source: str) -> None:
 
 
 def _compare(source: str, cleanup: ExitStack) -> None:
-    comm, given, settings = (
-        MPI.COMM_WORLD,
-        command_options("compare", "plot", "report"),
-        Settings().with_options(),
-    )
+    comm, given, settings = (MPI.COMM_WORLD, command_options("compare", "plot", "report"), Settings().with_options())
     for option in database.listed(None, ("pc_type", "pc_python_type", "ksp_type", "snes_")):
         raise InputError(f"option -{option} would be ignored, since compare chooses the methods")
     name = Path(source).name.removesuffix(".toml")

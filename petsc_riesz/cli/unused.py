@@ -26,10 +26,7 @@ def option_files() -> list[Path]:
 
 def refuse_unused() -> None:
     """Of the options that were typed or stand in an options file. Those from the environment may be for others."""
-    words = [
-        *sys.argv,
-        *(word for path in option_files() for word in path.read_text(errors="replace").split()),
-    ]
+    words = [*sys.argv, *(word for path in option_files() for word in path.read_text(errors="replace").split())]
     typed = {word.lower().lstrip("-") for word in words if word.startswith("-")}
     for name in database.unused():
         if name in typed and not _READ_LATE.fullmatch(name):

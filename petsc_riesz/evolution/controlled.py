@@ -171,10 +171,7 @@ class Controlled(Marching):
         decay = math.exp(
             -_FASTEST_DECAY * (self.time - current.times[-1]) / self.schedule.next_check(current.times[-1])
         )
-        self._scale, self._peak = (
-            np.maximum(self._size, decay * self._scale),
-            np.maximum(self._peak, self._size),
-        )
+        self._scale, self._peak = (np.maximum(self._size, decay * self._scale), np.maximum(self._peak, self._size))
         current.times.append(self.time)
         self.recorded = self.timing.interval is None or bool(stop and stop.recorded)
         self.step += self.recorded
@@ -228,10 +225,7 @@ class Controlled(Marching):
         return super().figures() | {"passes": self._pass.number}
 
     def state(self) -> State:
-        return super().state() | {
-            "pass": asdict(self._pass),
-            "sizes": [self._scale.tolist(), self._peak.tolist()],
-        }
+        return super().state() | {"pass": asdict(self._pass), "sizes": [self._scale.tolist(), self._peak.tolist()]}
 
     def restore(self, state: State) -> None:
         super().restore(state)

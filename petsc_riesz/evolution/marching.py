@@ -51,10 +51,7 @@ class Marching(Integrator):
     def _begin(self) -> None:
         """From the present u, as that of t = 0."""
         self._releases.add(0.0, self._equation.write(self._u))
-        start = {
-            "states": [{"step": 0, "time": 0.0, "u": self._equation.read(self._u)}],
-            "proposal": math.inf,
-        }
+        start = {"states": [{"step": 0, "time": 0.0, "u": self._equation.read(self._u)}], "proposal": math.inf}
         self.stepper.restore(start)
         self._companion.restore({"stepper": start, "lost": False, "led": False})
         self.step, self.recorded = 0, True

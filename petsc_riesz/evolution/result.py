@@ -25,7 +25,7 @@ class Result:
         time: That of the solution; None if the problem is steady.
         steps: How many steps were recorded.
         time_error: An estimate of the error in time, relative to the size of u.
-        iterations: Those of each linear solve.
+        iterations: The count of each linear solve.
         error_max: The greatest error against `exact`, if the problem has that.
         error_l2: The same in the L2 norm.
         series: For each recorded step: t, total, min, max and u at each probe, as arrays by name.
@@ -33,7 +33,7 @@ class Result:
         stepping: The stepper, the steps that it took, and the tolerance.
         unresolved: The fields that the grid cannot see.
         undershoot: How far the scheme took u below 0, relative to its peak, if that is more than 1e-3.
-        seconds: By the clock on the wall.
+        seconds: The time of the run, by the clock on the wall.
         blocks: This rank's block of each species, indexed [x, y, z].
     """
 

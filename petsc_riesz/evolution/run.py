@@ -104,11 +104,12 @@ class Run:
 
     @property
     def stepper(self) -> Stepper | None:
-        """Its `ts` is PETSc's TS. None if the problem is steady."""
+        """What takes the steps; at order 1 in time, its `ts` is PETSc's TS. None if the problem is steady."""
         return self.integrator.stepper if isinstance(self.integrator, Marching) else None
 
     @property
     def iterations(self) -> list[int]:
+        """The count of each linear solve so far."""
         return self.integrator.solver.newton.iterations
 
     @property
@@ -134,19 +135,22 @@ class Run:
 
     @property
     def end(self) -> float:
+        """The final time."""
         return self.integrator.end
 
     @property
     def finished(self) -> bool:
+        """Whether this is the last state."""
         return self.integrator.finished
 
     @property
     def seconds(self) -> float:
+        """Since the run began, by the clock on the wall."""
         return perf_counter() - self._began
 
     @property
     def bytes_sent(self) -> int:
-        """So far, by the rank that sent the most."""
+        """The bytes of transposes and halos so far, from the rank that sent the most."""
         return self.comm.allreduce(bytes_sent() - self._sent, MPI.MAX)
 
     def undershoot(self) -> float | None:
@@ -216,5 +220,5 @@ def _partition(comm: MPI.Comm, shape: tuple[int, ...], settings: Settings) -> Pa
 
 def _least_bytes(problem: Problem, timing: Timing | None) -> int:
     """For each point, as measured: the vectors of TS and of Newton's method come on top of a solve's."""
-    stepping = 0 if timing is None else 120 if timing.tolerance is None else 320
-    return len(problem.names) * (80 + stepping + (0 if problem.order == 1 else 200))
+    stepping = 0 if timing is None else 120 if timing.tolerance is None or problem.order < 1 else 400
+    return len(problem.names) * (80 + stepping + (0 if problem.order == 1 else 300))

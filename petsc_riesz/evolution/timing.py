@@ -76,19 +76,12 @@ class Timing:
                 f"the -ts_* options ask for times that do not run from 0 to {end:g} in at most {MAX_STEPS} steps"
             )
         adaptive = not told or adapt not in (None, "none")
+        named = *problem.times, *times, *(release.time for release in problem.all_releases)
         return cls(
             end=end,
             method=problem.method or ("beuler" if told else None),
             interval=None if told and adaptive else interval,
-            times=tuple(
-                sorted(
-                    {
-                        float(time)
-                        for time in (*problem.times, *times, *(release.time for release in problem.all_releases))
-                        if 0 < time < end
-                    }
-                )
-            ),
+            times=tuple(sorted({float(time) for time in named if 1e-50 * end <= time < end})),
             tolerance=None if told else problem.tolerance,
             adaptive=adaptive,
             first_step=step or (interval / 1000 if interval and told and adaptive else None),

@@ -68,11 +68,7 @@ class TSStepper(Stepper):
         ts.setMaxStepRejections(30)
         shorten = not system.linear or (self._paired and not settings.petsc_options("ksp_", "pc_"))
         ts.setMaxSNESFailures(PETSc.UNLIMITED if shorten else 1)
-        own = {
-            "ts_adapt_type": "basic" if adaptive else "none",
-            "ts_adapt_dt_min": "0",
-            "ts_adapt_dt_max": "1e200",
-        }
+        own = {"ts_adapt_type": "basic" if adaptive else "none", "ts_adapt_dt_min": "0", "ts_adapt_dt_max": "1e200"}
         given = {name: value for name, value in settings.petsc.items() if name not in TIMING_OPTIONS}
         self.solver.read_options(ts, own | given)
         ts.setExactFinalTime(PETSc.TS.ExactFinalTime.STEPOVER)  # each step is told where to land

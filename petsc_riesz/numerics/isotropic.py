@@ -44,9 +44,6 @@ class IsotropicKernel:
     tempering: float = 0.0
     symmetric = True
 
-    def transposed(self) -> IsotropicKernel:
-        return self
-
     @cached_property
     def laplacians(self) -> list[Kernel]:
         return [Kernel(*axis, 2.0) for axis in zip(self.grid.shape, self.grid.spacing, self.grid.edges)]

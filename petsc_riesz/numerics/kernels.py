@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -34,9 +34,6 @@ class Kernel:
     @property
     def symmetric(self) -> bool:
         return not self.skew
-
-    def transposed(self) -> Kernel:
-        return replace(self, skew=-self.skew + 0.0)
 
     @cached_property
     def _pieces(self) -> list[Binomial] | list[Tempered]:

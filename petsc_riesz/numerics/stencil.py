@@ -54,6 +54,19 @@ class _Axis(NamedTuple):
     points: int  # of the band: 1 if it is the same all along the row
 
 
+class _Row(NamedTuple):
+    """Where one stage of one row reads and writes. The first three lie in the ring."""
+
+    new: Pointer
+    old: Pointer  # the stage before
+    older: Pointer
+    b: Pointer
+    x: Pointer
+    shift: Pointer
+    result: Pointer  # in `out` or in `residual`
+    points: int
+
+
 def _signature(real: object) -> tuple:
     bands, shift = array(4, dtype=real), UniTuple(array(1, dtype=float32), 2)
     block = Record(
@@ -113,11 +126,56 @@ def _diagonal(along: _Axis, shift: Lanes, i: int) -> Lanes:
     return shift + c[REACH] if n == 1 else shift + load(c, REACH * n + i, n - i)
 
 
+@helper
+def _begin(row: _Row, along: _Axis, job: Pass, unit: float, omega: float) -> None:
+    """Stage 0 loads x, or is the first sweep from zero."""
+    n = row.points
+    for i in range(0, n, LANES):
+        if job.from_zero:
+            b = like(row.new, (1 / job.magnitude) * load(row.b, i, n - i))
+            store(row.new, i, LANES, omega * b / _diagonal(along, load(row.shift, i, n - i), i))
+        else:
+            store(row.new, i, LANES, (unit / job.magnitude) * load(row.x, i, n - i))
+
+
+@helper
+def _apply(row: _Row, axes: tuple[_Axis, ...], block: Block, job: Pass, weights: tuple, stage: int) -> None:
+    """A later stage is a sweep with the `weights` (ω, m) or, if ω is 0, the product A x."""
+    (planes, rows), n, (along, between, across), (omega, momentum) = block.rows.shape, row.points, axes, weights
+    coming = (REACH * stage + 1) * rows * n  # from a row to the one that stage 0 will read next
+    for i in range(0, n, LANES):
+        _request(pointer(row.b if stage == 1 else row.x, coming), i)
+        _request(pointer(row.shift, coming), i)
+        _request(row.result, i)
+        u, others = load(row.old, i, LANES), _off_diagonal(along, i)
+        if rows > 1:
+            others += _off_diagonal(between, i)
+        if planes > 1:
+            others += _off_diagonal(across, i)
+        diagonal = _diagonal(along, load(row.shift, i, n - i), i)
+        if omega:
+            jacobi = (like(row.new, (1 / job.magnitude) * load(row.b, i, n - i)) - others) / diagonal
+            store(row.new, i, LANES, u + omega * (jacobi - u) + momentum * (u - load(row.older, i, LANES)))
+        else:
+            store(row.new, i, LANES, others + diagonal * u)
+
+
+@helper
+def _deliver(row: _Row, start: int, stop: int, job: Pass, unit: float, residual: bool) -> None:
+    """The rank's own points of the new x, or of b - A x."""
+    for i in range(start, stop, LANES):
+        new = load(row.new, i, stop - i)
+        if residual:
+            store(row.result, i, stop - i, load(row.b, i, stop - i) - job.magnitude * new)
+        elif len(job.out):
+            store(row.result, i, stop - i, (job.magnitude / unit) * new)
+
+
 @kernel(_signature(float32), _signature(float64))
 def relax(block: Block, job: Pass, x: Field, b: Field, ring: NDArray) -> None:
-    """Stage 0 loads x, or is the first sweep from zero. Each other stage is a sweep, or at last the residual.
+    """A front moves across the planes, and each stage trails the one before by REACH planes.
 
-    A stage trails the one before by REACH planes, through the `ring`, which stays in the cache and sets the precision.
+    The stages hand their rows on through the `ring`, which stays in the cache, and whose type sets the precision.
     """
     (planes, rows), n, real = block.rows.shape, block.points, ring.dtype.type
     first_plane, first_row, first_point, own_planes, own_rows, own_points = block.own
@@ -126,70 +184,34 @@ def relax(block: Block, job: Pass, x: Field, b: Field, ring: NDArray) -> None:
     depth, stride = min(planes, WIDTH), (n + 2 * LANES - 1) // LANES * LANES
     ring[: stride + 3 * LANES] = 0
     zeros = pointer(ring, 2 * LANES + -(ring.ctypes.data // ring.itemsize) % LANES)  # stands for all rows outside
-    b_in, x_in = 1 / job.magnitude, block.unit / job.magnitude
 
     for front in range(planes + REACH * last):
         for stage in range(last + 1):
-            plane, spare = front - REACH * stage, REACH * (last - stage)  # what later stages need around its own
-            if not max(first_plane - spare, 0) <= plane < min(first_plane + own_planes + spare, planes):
+            z, spare = front - REACH * stage, REACH * (last - stage)  # later stages need so many around their own
+            if not max(first_plane - spare, 0) <= z < min(first_plane + own_planes + spare, planes):
                 continue
-            slot, sweep = plane % depth, stage - 1 + job.from_zero
-            sweeping = 0 <= sweep < len(job.sweeps)
-            omega, momentum = (
-                (real(job.sweeps[sweep, 0]), real(job.sweeps[sweep, 1])) if sweeping else (real(0), real(0))
-            )
-            coming = (REACH * stage + 1) * rows * n  # from a row to the one that the next front will read
+            slot, sweep, omega, momentum = z % depth, stage - 1 + job.from_zero, real(0), real(0)
+            if 0 <= sweep < len(job.sweeps):
+                omega, momentum = real(job.sweeps[sweep, 0]), real(job.sweeps[sweep, 1])
             results = pointer(job.residual, 0) if stage > last_sweep else pointer(job.out, 0)
-            for row in range(max(first_row - spare, 0), min(first_row + own_rows + spare, rows)):
-                new = pointer(zeros, (1 + (stage * depth + slot) * rows + row) * stride)
+
+            for y in range(max(first_row - spare, 0), min(first_row + own_rows + spare, rows)):
+                new, start = pointer(zeros, (1 + (stage * depth + slot) * rows + y) * stride), block.rows[z, y]
                 old = pointer(new, -depth * rows * stride)
                 older = pointer(old, -depth * rows * stride) if stage > 1 else zeros
-                at, start = (plane, row), block.rows[plane, row]
-                rhs, given, shift = row_of(b, start), row_of(x, start), row_of(block.shift, start)
-                target = pointer(
-                    results, ((plane - first_plane) * own_rows + row - first_row) * own_points - first_point
-                )
-                along = _axis(block.along, at, old, zeros, 1, (REACH, WIDTH, -1))
-
-                if stage == 0 and job.from_zero:
-                    for i in range(0, n, LANES):
-                        diagonal = _diagonal(along, load(shift, i, n - i), i)
-                        store(new, i, LANES, omega * like(new, b_in * load(rhs, i, n - i)) / diagonal)
-                elif stage == 0:
-                    for i in range(0, n, LANES):
-                        store(new, i, LANES, x_in * load(given, i, n - i))
+                result = pointer(results, ((z - first_plane) * own_rows + y - first_row) * own_points - first_point)
+                row = _Row(new, old, older, row_of(b, start), row_of(x, start), row_of(block.shift, start), result, n)
+                along = _axis(block.along, (z, y), old, zeros, 1, (REACH, WIDTH, -1))
+                if stage == 0:
+                    _begin(row, along, job, block.unit, omega)
                 else:
-                    between = _axis(block.between, at, old, zeros, stride, (row, rows, -1))
-                    across = _axis(block.across, at, old, zeros, rows * stride, (plane, planes, slot))
-                    for i in range(0, n, LANES):
-                        _request(pointer(rhs if stage == 1 else given, coming), i)
-                        _request(pointer(shift, coming), i)
-                        _request(target, i)
-                        u, others = load(old, i, LANES), _off_diagonal(along, i)
-                        if rows > 1:
-                            others += _off_diagonal(between, i)
-                        if planes > 1:
-                            others += _off_diagonal(across, i)
-                        diagonal = _diagonal(along, load(shift, i, n - i), i)
-                        if sweeping:
-                            jacobi = (like(new, b_in * load(rhs, i, n - i)) - others) / diagonal
-                            store(new, i, LANES, u + omega * (jacobi - u) + momentum * (u - load(older, i, LANES)))
-                        else:
-                            store(new, i, LANES, others + diagonal * u)
+                    between = _axis(block.between, (z, y), old, zeros, stride, (y, rows, -1))
+                    across = _axis(block.across, (z, y), old, zeros, rows * stride, (z, planes, slot))
+                    _apply(row, (along, between, across), block, job, (omega, momentum), stage)
                 for k in range(REACH):
                     new[-1 - k], new[n + k] = (new[(-1 - k) % n], new[k % n]) if block.wraps else (real(0), real(0))
-
-                if stage < last_sweep or not (
-                    0 <= plane - first_plane < own_planes and 0 <= row - first_row < own_rows
-                ):
-                    continue
-                stop = first_point + own_points
-                for i in range(first_point, stop, LANES):
-                    if stage > last_sweep:
-                        residual = load(rhs, i, stop - i) - job.magnitude * load(new, i, stop - i)
-                        store(target, i, stop - i, residual)
-                    elif len(job.out):
-                        store(target, i, stop - i, (1 / x_in) * load(new, i, stop - i))
+                if stage >= last_sweep and 0 <= z - first_plane < own_planes and 0 <= y - first_row < own_rows:
+                    _deliver(row, first_point, first_point + own_points, job, block.unit, stage > last_sweep)
 
 
 @kernel((array(1, readonly=True), array(1, readonly=True), float64, array(1, dtype=float32), array(1, dtype=float32)))

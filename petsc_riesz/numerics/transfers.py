@@ -13,7 +13,7 @@ from numba.types import NamedTuple as Record
 from numpy.typing import NDArray
 
 from .grid import Array
-from .jit import array, kernel, pointer
+from .jit import Pointer, array, helper, kernel, pointer
 from .stencil import FIELD, SINGLE_FIELD, Field, row_of
 
 PADDING = 4  # of the scratch rows
@@ -38,25 +38,31 @@ _INDICES, _WEIGHTS = array(2, dtype=int64), array(2)
 _TAPS = Record((_INDICES, int64, _INDICES, _WEIGHTS, _INDICES, _WEIGHTS, _WEIGHTS, int64, boolean, boolean), Taps)
 
 
+@helper
+def _sum_rows(taps: Taps, plane: int, line: int, values: Field, damping: Field | None, total: Pointer) -> None:
+    """The weighted sum of the rows that one row of the other level takes part with, padded at both ends."""
+    n = taps.points
+    for i in range(-PADDING, n + PADDING):
+        total[i] = 0
+    for p in range(taps.planes.shape[1]):
+        for r in range(taps.lines.shape[1]):
+            weight = taps.plane_weights[plane, p] * taps.line_weights[line, r]
+            if weight != 0:
+                start = taps.rows[taps.planes[plane, p], taps.lines[line, r]]
+                row = row_of(values, start)
+                for i in range(n):
+                    total[i] += weight * (row[i] if damping is None else row_of(damping, start)[i] * row[i])
+    if taps.wraps:
+        total[-1], total[n] = total[n - 1], total[0]
+
+
 @kernel((_TAPS, FIELD, SINGLE_FIELD, array(1), array(1)))
 def restrict(taps: Taps, fine: Field, damping: Field, out: Array, scratch: Array) -> None:
     """out = Pᵀ (damping fine)."""
-    n, count = taps.points, taps.point_weights.shape[1]
-    total, w = pointer(scratch, PADDING), pointer(taps.point_weights, 0)
+    count, total, w = taps.point_weights.shape[1], pointer(scratch, PADDING), pointer(taps.point_weights, 0)
     for plane in range(len(taps.planes)):
         for line in range(len(taps.lines)):
-            for i in range(-PADDING, n + PADDING):
-                total[i] = 0
-            for p in range(taps.planes.shape[1]):
-                for r in range(taps.lines.shape[1]):
-                    weight = taps.plane_weights[plane, p] * taps.line_weights[line, r]
-                    if weight != 0:
-                        start = taps.rows[taps.planes[plane, p], taps.lines[line, r]]
-                        values, factors = row_of(fine, start), row_of(damping, start)
-                        for i in range(n):
-                            total[i] += weight * factors[i] * values[i]
-            if taps.wraps:
-                total[-1], total[n] = total[n - 1], total[0]
+            _sum_rows(taps, plane, line, fine, damping, total)
             target, f = pointer(out, (plane * len(taps.lines) + line) * count), pointer(total, taps.offset)
             if len(taps.point_weights) == 1:
                 for j in range(count):
@@ -75,17 +81,7 @@ def interpolate(taps: Taps, coarse: Field, damping: NDArray, out: Array, scratch
     total, doubled, w = pointer(scratch, PADDING), pointer(scratch, n + 2 * PADDING), pointer(taps.point_weights, 0)
     for plane in range(len(taps.planes)):
         for line in range(len(taps.lines)):
-            for i in range(-PADDING, n + PADDING):
-                total[i] = 0
-            for p in range(taps.planes.shape[1]):
-                for r in range(taps.lines.shape[1]):
-                    weight = taps.plane_weights[plane, p] * taps.line_weights[line, r]
-                    if weight != 0:
-                        values = row_of(coarse, taps.rows[taps.planes[plane, p], taps.lines[line, r]])
-                        for i in range(n):
-                            total[i] += weight * values[i]
-            if taps.wraps:
-                total[-1], total[n] = total[n - 1], total[0]
+            _sum_rows(taps, plane, line, coarse, None, total)
             start, c = (plane * len(taps.lines) + line) * count, pointer(total, taps.offset)
             target, factors = pointer(out, start), pointer(damping, start)
             if len(taps.point_weights) == 1:

@@ -34,10 +34,7 @@ class Checkpoint:
         """The settings, with the choices that the checkpoint has fixed and that the user has left open."""
         if not (adopted := self._header.get("adopted")) or problem.end is None:
             return settings
-        defaults = {
-            "method": adopted["method"],
-            "steps": max(round(problem.end / (adopted["step"] or problem.end)), 1),
-        }
+        defaults = {"method": adopted["method"], "steps": max(round(problem.end / (adopted["step"] or problem.end)), 1)}
         scheme = settings.changes.get("scheme", problem.scheme)
         changes = {"scheme": adopted["scheme"] if scheme == Problem.scheme else scheme}
         return settings.updated(defaults=defaults, changes=changes)

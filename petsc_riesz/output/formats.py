@@ -102,10 +102,7 @@ def write_hdf5(path: Path, frames: Frames, run: Run) -> None:
     """A dataset [t, z, y, x] for each species. Dimension scales name the axes, as netCDF and xarray expect."""
 
     def describe(file: Any) -> None:
-        axes = {
-            "t": [frame.time for frame in frames.all],
-            **dict([*zip(AXIS_NAMES, frames.grid.axes())][::-1]),
-        }
+        axes = {"t": [frame.time for frame in frames.all], **dict([*zip(AXIS_NAMES, frames.grid.axes())][::-1])}
         for number, (axis, points) in enumerate(axes.items()):
             file.create_dataset(axis, data=points, dtype=float).make_scale(axis)
             for name in frames.names:

@@ -40,11 +40,11 @@ class Output(Observer):
     """Writes files once the run has worked, and keeps a checkpoint on the way.
 
     Args:
-        files: Their endings choose the formats.
+        files: The files to write. Their endings choose the formats.
         curves: Pictures of the probes, the total and the extremes in time.
-        every: A time series holds every so-manyth step, and the last. By default it has about 100.
-        checkpoint: Written every `checkpoint_seconds`, on a signal and at the end. If it exists, the run resumes.
-        checkpoint_seconds: By the clock on the wall.
+        every: The recorded steps between two frames of a time series. By default it has about 100 frames.
+        checkpoint: A file that is written now and then, on a signal and at the end. If it exists, the run resumes.
+        checkpoint_seconds: The pause between checkpoints, by the clock on the wall.
         preview_seconds: The least pause between two copies of the series so far, as NAME.partial.h5 and its like.
     """
 
@@ -119,10 +119,7 @@ class Output(Observer):
         if timing is None or not frames or run.time in timing.times:
             return True
         if timing.interval:
-            number, stride = (
-                run.time / timing.interval,
-                math.ceil(run.end / timing.interval / (_FRAMES + 1e-3)),
-            )
+            number, stride = (run.time / timing.interval, math.ceil(run.end / timing.interval / (_FRAMES + 1e-3)))
             return abs(number - round(number)) < 1e-6 and round(number) % (self._every or stride) == 0
         if self._every:
             return run.step % self._every == 0
@@ -130,10 +127,7 @@ class Output(Observer):
 
     def rewind(self, run: Run) -> None:
         frames = self._frames
-        frames.all, frames.attempt = (
-            [frame for frame in frames.all if frame.time < run.time],
-            frames.attempt + 1,
-        )
+        frames.all, frames.attempt = ([frame for frame in frames.all if frame.time < run.time], frames.attempt + 1)
         frames.remove(but=frames.all + (self._checkpoint.saved_frames if self._checkpoint else []))
         run.comm.Barrier()
         self._saved_time = math.nan

@@ -50,10 +50,10 @@ def create_operator(
 
     Args:
         grid: The points and the edges.
-        orders: Of the derivatives A_i, for each axis, in (0, 2].
+        orders: The order of the derivative A_i on each axis, in (0, 2].
         diffusivity: A field for each axis.
-        shift: A field.
-        scheme: "centered", "centered4", "grunwald" or "fitted". Only the last is not symmetric.
+        shift: The field on the diagonal, such as capacity/Δt.
+        scheme: "centered", "centered4", "grunwald" or "fitted". The last makes the Mat slightly unsymmetric.
         comm: The ranks; by default all.
         dm: A DMDA of the grid's shape, whose layout the vectors then have. Without one, ranks get whole planes.
         inside: A field. Where it is 0, a row keeps only a diagonal entry, as large as any inside.

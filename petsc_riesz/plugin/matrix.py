@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from petsc4py import PETSc
 
 from ..config import options
@@ -72,10 +71,6 @@ class RieszMat:
         if self.sparse is not None and self._moments is None:
             self._moments = Moments.of(self.sparse, operator.transport.stiffness.grid, self.layout)
         return operator, self._moments
-
-    def set_shift(self, mat: PETSc.Mat, values: ArrayLike) -> None:
-        """Make the Mat K + diag(values): a number, or this rank's block, which is kept and not copied."""
-        self.change(mat, scale=1.0, shift=np.ravel(np.asarray(values, dtype=float)))
 
     def add_sparse(self, mat: PETSc.Mat, sparse: PETSc.Mat, factor: float = 1.0) -> None:
         if (

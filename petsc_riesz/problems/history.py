@@ -132,8 +132,7 @@ def _at_points(term: Term, known: Mapping[str, Any], shape: tuple[int, ...]) -> 
 
     small, points = term.sampled(select), {name: select(values) for name, values in known.items()}
     return lambda times: np.concatenate(
-        [small({**points, "t": some[:, None]}) for some in np.array_split(times, 1 + len(times) // 64)],
-        dtype=float,
+        [small({**points, "t": some[:, None]}) for some in np.array_split(times, 1 + len(times) // 64)], dtype=float
     )
 
 
@@ -173,12 +172,7 @@ def _add_jumps(history: History, signals: Signals, times: Array, values: Array) 
         return
     index = np.array(sorted(cells))
     columns = sudden[index].argmax(axis=1)
-    low, high, before, after = (
-        times[index],
-        times[index + 1],
-        values[index, columns],
-        values[index + 1, columns],
-    )
+    low, high, before, after = (times[index], times[index + 1], values[index, columns], values[index + 1, columns])
     while (high - low > 2 * np.spacing(high)).any():
         middle = (low + high) / 2
         between = signals(middle)[np.arange(len(index)), columns]

@@ -53,36 +53,36 @@ class Problem:
     parameters are named after what it depends on. Whatever is for each axis is one value for all, or a list.
 
     Attributes:
-        orders: Of the derivatives A_i, for each axis, in (0, 2].
-        diffusivity: A field for each axis.
-        form: "conservative" or "pointwise", for a diffusivity that varies.
+        orders: The order of the derivative A_i on each axis, in (0, 2].
+        diffusivity: A field for each axis, which is not negative.
+        form: For a diffusivity that varies: "conservative" keeps the mass, and "pointwise" multiplies A_i u.
         skew: A field in [-1, 1] for each axis. 1 makes the long jumps go toward larger coordinates.
         tempering: For each axis, the rate at which long jumps become rarer.
         velocity: A field for each axis.
         isotropic: Whether the fractional Laplacian takes the place of the sum over the axes.
-        scheme: "fitted", "centered", "centered4" or "grunwald".
+        scheme: The difference scheme: "fitted", "centered", "centered4" or "grunwald".
         shape: The number of points on each axis.
         bounds: (low, high) for each axis; by default the unit box.
         edges: For each axis: "absorbing", "periodic" or "reflecting".
-        capacity: A field that is not negative.
+        capacity: The field that multiplies the derivative in time. It may be 0, but not negative.
         initial: u at t = 0. In a steady problem, where Newton's method starts.
-        source: A field.
-        reaction: A field that may depend on u, or on every species.
+        source: A field that does not depend on u.
+        reaction: A field that may depend on u, or on every species, at the same point.
         inside: A field that is not 0 in the domain.
-        exterior: A field: u outside the domain.
-        exact: The solution, if it is known.
+        exterior: A field that gives u everywhere outside the domain; by default 0.
+        exact: The solution, if it is known. The result then has its error.
         end: The final time. Without it the problem is steady.
         steps: The number of equal intervals that the run lands on and records.
         method: A type of PETSc's TS. With both this and `steps`, the error in time is not controlled.
-        tolerance: Of the error in time, relative to the size of u.
+        tolerance: The error in time that the answer may have, relative to the size of u.
         times: Further times that the run lands on and records, and at which the tolerance holds.
-        order: Of the derivative in time, in (0, 1]. Below 1 it is Caputo's.
+        order: The order of the derivative in time, in (0, 1]. Below 1 it is Caputo's.
         parameters: Numbers, by the names that formulas and functions may use.
         species: For each name, the keys of its equation that differ from those above.
         probes: Points, by name, at which u is recorded.
-        releases: Each a mapping with the keys at, mass, time and species.
-        name: For messages and pictures.
-        file: That it was read from, which no output may replace.
+        releases: Amounts that are put in at an instant, each a mapping with the keys at, mass, time and species.
+        name: What messages and pictures call the problem.
+        file: The file that it was read from, which no output may replace.
     """
 
     orders: Any = None
@@ -142,8 +142,8 @@ class Problem:
             *(("times", time) for time in self.times),
             *(("releases", r.time) for r in self.all_releases),
         ]:
-            if not within(time, 0, self.end or -1):
-                yield f"{key} has the time {time!r}: each must lie between 0 and end, which is {self.end}"
+            if self.end is None or not (within(time, 0, 0) or within(time, 1e-50 * self.end, self.end)):
+                yield f"{key} has the time {time!r}: each must be 0, or from end/1e50 to end, which is {self.end}"
         for release in self.all_releases:
             if not within(release.mass, -1e100, 1e100):
                 yield f"releases has the mass {release.mass!r}: it must be a finite number"

@@ -45,7 +45,8 @@ def start() -> Rows:
 def memory() -> Rows:
     """The smooth workload as N grows. Memory is the whole process's peak, with the caller's vectors."""
     yield "problem", "N", "iterations", "ns per unknown", "bytes per unknown"
-    jobs = [("smooth", "solve", n, n) for n in (1024, 2048, 4096)] + [("isotropic disc", "isotropic", 4096)]
+    jobs = [("smooth", "solve", n, n) for n in (1024, 2048, 4096)]
+    jobs += [("isotropic", "isotropic", 4096), ("the gallery's isotropic disc", "disc", 4096)]
     for name, *job in jobs:
         run, n = _work(1, *job, OMP_NUM_THREADS="1"), job[1]
         yield name, n, run["iterations"], f"{run['seconds'] * 1e9 / n**2:.0f}", f"{run['bytes']:.0f}"

@@ -39,7 +39,19 @@ def _peak() -> int:
 
 
 def isotropic(n: int) -> dict[str, float]:
-    """The gallery's disc, as `solve` does it."""
+    """One linear solve on a box."""
+    began = perf_counter()
+    mat = riesz.create_operator(riesz.Grid((n, n)), 1.5, shift=np.add, isotropic=True)
+    ksp, (x, b) = PETSc.KSP().create(), mat.createVecs()
+    b.set(1)
+    ksp.setOperators(mat)
+    riesz.configure(ksp)
+    ksp.solve(b, x)
+    return {"seconds": perf_counter() - began, "iterations": ksp.getIterationNumber(), "bytes": _peak() / n**2}
+
+
+def disc(n: int) -> dict[str, float]:
+    """The gallery's isotropic disc, through `solve`."""
     result = riesz.solve(riesz.load_problem("isotropic-disc"), n)
     return {"seconds": result.seconds, "iterations": result.iterations[0], "bytes": _peak() / n**2}
 
