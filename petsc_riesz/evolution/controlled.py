@@ -28,6 +28,7 @@ from .marching import Marching
 from .newton import Goal
 from .reaction import sizes
 from .schedule import Stop
+from .splitting import STABLE, Splitting
 from .system import NEGLIGIBLE
 from .timing import Timing
 
@@ -36,10 +37,6 @@ _LOCAL = 0.03  # TSAdapt's tolerance in the first pass, as a share of the answer
 _AIM = 0.4  # the share of the tolerance that a later pass aims at
 _SOLVES = 0.03  # the share of the tolerance that all solves together may use up
 _FASTEST_DECAY = 500  # u is not followed in relative terms if it falls by more powers of e before a check
-_STABLE = 2.0  # rate times step: the explicit method is stable up to 4.2, and the companion's steps are twice as long
-_PATIENCE = 6  # steps in a row that stability may shorten
-_IMPLICIT_COST = 4  # of a step with Newton's method, in explicit steps, at the least
-_FEW, _MANY = 100, 1000  # explicit steps to the end: too few to change for, and so many that any shortening counts
 _CURVE = 50  # steps at least, for a curve at a probe
 _TIGHTEST = 1e-14
 _MOST_PASSES, _MOST_STEPS = 8, 1_000_000
@@ -63,7 +60,7 @@ class Controlled(Marching):
 
     def __init__(self, equation: Equation, u: PETSc.Vec, timing: Timing, settings: Settings) -> None:
         assert timing.tolerance
-        self._tolerance, self._pass = timing.tolerance, _Pass()
+        self._tolerance, self._pass, self._splitting = timing.tolerance, _Pass(), Splitting()
         super().__init__(equation, u, timing, settings)
         # Runge-Kutta pairs estimate the error of a lower order, which is in proportion to the answer's.
         power = 1 if self.stepper.staged or equation.problem.order < 1 else 1 + 1 / self.stepper.order
@@ -73,14 +70,15 @@ class Controlled(Marching):
 
     def _begin(self) -> None:
         super()._begin()
-        equation, self._capped = self._equation, 0
+        equation, self._splitting.streak = self._equation, 0
         empty = (
             equation.at("capacity", 0.0) == 0
             if equation.outside is None
             else (equation.at("capacity", 0.0) == 0) & ~equation.outside
         )
         inert = not (equation.moment("capacity", 1.0) or equation.comm.allreduce(bool(empty.any()), MPI.LOR))
-        self._set_explicit(bool(equation.reaction) and inert and equation.reaction.cell is None)
+        self._splits = bool(equation.reaction) and inert
+        self._set_explicit(self._splits and equation.reaction.cell is None)
         self._scale = self._peak = self._size
 
     @property
@@ -91,17 +89,16 @@ class Controlled(Marching):
         self.stepper.set_explicit(explicit)
         self._companion.stepper.set_explicit(self.stepper.explicit)
 
-    def _stable_step(self, longest: float, growth: Instability) -> float:
-        """For an explicit reaction. Where that keeps holding the steps back, it is taken implicitly from then on."""
-        stable = _STABLE / growth.rate if growth.rate else math.inf
-        remaining = (self.end - self.time) / stable
-        held_back = stable < longest and (_IMPLICIT_COST * stable < self.stepper.proposal or remaining > _MANY)
-        self._capped = self._capped + 1 if held_back else 0
-        stiff = self._capped > _PATIENCE or stable < 1e-3 * longest
-        if self._equation.reaction.cell is not None or (stiff and remaining > _FEW):
+    def _reacting_step(self, longest: float, growth: Instability) -> float:
+        """Choose how to take the reaction, and give the longest step that it then allows."""
+        stable, accurate = STABLE / growth.rate if growth.rate else math.inf, self.stepper.proposal
+        if not self._splits or self._equation.reaction.cell is not None:
             self._set_explicit(False)
-            return longest
-        return min(longest, stable)
+        elif self.stepper.explicit:
+            self._set_explicit(self._splitting.stays_explicit(stable, longest, accurate, self.end - self.time))
+        else:
+            self._set_explicit(self._splitting.becomes_explicit(stable, accurate))
+        return min(longest, stable) if self.stepper.explicit else growth.longest_step(longest)
 
     @np.errstate(all="ignore")
     def _sampled_loads(self) -> list[tuple[float, Array]]:
@@ -127,10 +124,8 @@ class Controlled(Marching):
             longest = min(longest, 1.25 * max(self._unfollowed()))
         else:  # the companion lands on checks and switches too, and needs a pair of steps before them
             longest = min(longest, (min(horizon, self.schedule.next_switch(now)) - now) / 2)
-        if growth and stepper.explicit:
-            longest = self._stable_step(longest, growth)
-        if growth and not stepper.explicit:
-            longest = growth.longest_step(longest)
+        if growth:
+            longest = self._reacting_step(longest, growth)
         if equation.problem.probes and not self.timing.interval:
             longest = min(longest, self.end / _CURVE)
 
@@ -225,9 +220,13 @@ class Controlled(Marching):
         return super().figures() | {"passes": self._pass.number}
 
     def state(self) -> State:
-        return super().state() | {"pass": asdict(self._pass), "sizes": [self._scale.tolist(), self._peak.tolist()]}
+        return super().state() | {
+            "pass": asdict(self._pass),
+            "splitting": asdict(self._splitting),
+            "sizes": [self._scale.tolist(), self._peak.tolist()],
+        }
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._pass = _Pass(**deepcopy(state["pass"]))
+        self._pass, self._splitting = _Pass(**deepcopy(state["pass"])), Splitting(**state["splitting"])
         self._scale, self._peak = np.array(state["sizes"])

@@ -14,6 +14,7 @@ from .reaction import sizes
 
 _NOISE = 2e-15  # what a transform leaves everywhere, relative to the largest value
 _DECADES = 16
+_FOLDS = 40  # powers of e from rounding noise to the size of u
 
 
 class Instability:
@@ -73,7 +74,10 @@ class Instability:
         equation.diffuse(self._time, pattern, spread := np.empty_like(pattern))
         sums = [np.vdot(pattern, self._slope * pattern - spread), np.vdot(pattern, self._capacity * pattern)]
         growth, inertia = equation.comm.allreduce(np.array(sums))
-        return min(size, (inertia / growth) ** (1 / self._order)) if growth > 0 else size
+        # Another species may hold the pattern down, and at a low order its time is absurdly short. But if it has
+        # grown since the start and is still small, it grows by less than e in a small share of the time so far.
+        least = self._time / _FOLDS if self._order < 1 and len(pattern) > 1 else 0
+        return min(size, max((inertia / growth) ** (1 / self._order), least)) if growth > 0 else size
 
     @np.errstate(all="ignore")
     def smallest_seed(self, remaining: float) -> float:

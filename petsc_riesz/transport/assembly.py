@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -20,7 +19,6 @@ from .local import Local
 from .process import Coefficients, Plans, Process, Term, times
 from .surrogate import Strand, drift_strands
 
-OVERLAP = os.environ.get("OV")
 _RANGES = {
     "diffusivity": (0, 1e150, "it must not be negative, nor above 1e150"),
     "skew": (-1, 1, "it must lie between -1 and 1"),
@@ -122,14 +120,9 @@ class Transport:
             x = np.multiply(x, self._live, out=self._spare(2))
         if not self.terms:
             y[...] = 0
-        terms = self.terms
-        if early := [
-            term for term in terms if term.travels and (term.left if transposed else term.right) is None and OVERLAP
-        ]:
-            for term in early:
-                term.product.begin(x)  # type: ignore[attr-defined]
-            terms = [term for term in terms if term not in early] + early
-        for number, term in enumerate(terms):
+        # A term whose lines can set out at once comes last, so that they travel while the others are at work.
+        early = [term for term in self.terms if term.begin(x, transposed)]
+        for number, term in enumerate([term for term in self.terms if term not in early] + early):
             self._apply(term, x, y, number > 0, transposed)
         for part in self.local:
             part.add(x, y, transposed)

@@ -48,10 +48,16 @@ class Term:
     left: Array | None = None
     right: Array | None = None
 
-    @property
-    def travels(self) -> bool:
-        """Whether its product begins with a transpose."""
-        return isinstance(self.product, AxisProduct) and self.product.shared
+    def begin(self, x: Array, transposed: bool) -> bool:
+        """Collective. Start the transpose of the next product, if that has one and takes x as it is."""
+        if (
+            isinstance(self.product, AxisProduct)
+            and self.product.shared
+            and (self.left if transposed else self.right) is None
+        ):
+            self.product.begin(x)
+            return True
+        return False
 
     def diagonal(self, box: Sequence[range]) -> Array:
         if isinstance(self.kernel, IsotropicKernel):
