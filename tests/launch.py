@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # With more ranks than cores, those that wait must yield. With fewer, that only slows them.
-YIELD = ["MPIR_CVAR_ENABLE_HEAVY_YIELD=1", "MPIR_CVAR_POLLS_BEFORE_YIELD=1", "OMPI_MCA_mpi_yield_when_idle=1"]
+YIELD = ["MPIR_CVAR_POLLS_BEFORE_YIELD=1", "OMPI_MCA_mpi_yield_when_idle=1"]
 OPEN_MPI = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_MCA_btl": "self,sm",

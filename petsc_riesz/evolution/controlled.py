@@ -27,7 +27,7 @@ from .integrator import State
 from .marching import Marching
 from .newton import Goal
 from .reaction import sizes
-from .schedule import Stop
+from .schedule import SAME, Stop
 from .splitting import STABLE, Splitting
 from .system import NEGLIGIBLE
 from .timing import Timing
@@ -170,14 +170,16 @@ class Controlled(Marching):
         current.times.append(self.time)
         self.recorded = self.timing.interval is None or bool(stop and stop.recorded)
         self.step += self.recorded
-        checked = self.finished or bool(stop and stop.checked)
+        checked = self.time >= self.end * (1 - SAME) or bool(stop and stop.checked)
         paired = sum(steps := self._unfollowed()) > 1.7 * max(steps)
-        if paired or checked or (stop and stop.switch):
+        if paired or checked or self.finished or (stop and stop.switch):
             self._companion.follow(self.time, 1, goal, noisy)
             self._pending = 0
         if checked:
             current.checks.append((self.time, self._relative_error()))
             self.error = max(error for _, error in current.checks)
+        elif self.finished:  # after a number of steps, which another try would not take to the same time
+            self.error = max(self.error or 0.0, self._relative_error())
 
     def _relative_error(self) -> float:
         errors, size = self._estimate(2)

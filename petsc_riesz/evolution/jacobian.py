@@ -61,7 +61,9 @@ def pivots(equation: Equation, inertia: Array, slopes: Array) -> tuple[Array, Ar
     solves for smooth fields however stiff the coupling is. A reaction that would make a block indefinite is left out.
     """
     couplings, shifts = slopes.copy() if len(slopes) > 1 else slopes, np.empty(equation.shape)
-    order, floors = elimination_order(equation), 0.1 * inertia * (equation.lowest == 0)
+    # Without an absorbing edge, or without diffusion, a shift of 0 would make a block singular.
+    unheld = (equation.lowest == 0) | equation.domain.closed
+    order, floors = elimination_order(equation), np.maximum(0.1 * inertia, equation.lowest) * unheld
     for place, k in enumerate(order):
         np.maximum(inertia[k] - couplings[k, k], floors[k], out=shifts[k])
         if not equation.lowest[k]:  # then the shift is all that it has

@@ -90,7 +90,7 @@ def hosts() -> Rows:
 
 def messages() -> Rows:
     """What the busiest rank sends in one CG iteration. These are counts, not times, and need 14 GB of memory."""
-    crowded = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "1"}
+    crowded = {"MPIR_CVAR_POLLS_BEFORE_YIELD": "1"}
     jobs = [((1024, 1024), 8), *(((128,) * 3, count) for count in (2, 8, 16, 64)), ((32,) * 3, 64)]
     for number, (shape, count) in enumerate(jobs):
         run = {name: f"{value:.7g}" for name, value in _work(count, "messages", *shape, **crowded).items()}

@@ -31,8 +31,9 @@ def test_a_random_study(seed, folder):
     assert random_studies.error(study, riesz.solve(study.problem, observers=observers), exact) < 1e-3 + doubt
 
 
-def test_a_first_step_that_explodes_is_taken_again(folder):
-    test_a_random_study(703, folder)
+@pytest.mark.parametrize("hard", [703, 528], ids=["a first step explodes", "an activator on a closed domain"])
+def test_a_hard_study(hard, folder):
+    test_a_random_study(hard, folder)
 
 
 def test_a_mild_reaction_stays_explicit_and_a_stiff_one_does_not():
