@@ -77,7 +77,7 @@ class Controlled(Marching):
             else (equation.at("capacity", 0.0) == 0) & ~equation.outside
         )
         inert = not (equation.moment("capacity", 1.0) or equation.comm.allreduce(bool(empty.any()), MPI.LOR))
-        self._splits = bool(equation.reaction) and inert
+        self._splits = bool(equation.reaction) and inert and not self._splitting.stiff
         self._set_explicit(self._splits and equation.reaction.cell is None)
         self._scale = self._peak = self._size
 

@@ -14,6 +14,11 @@ def test_a_problem_in_time_meets_its_tolerance(seed):
     assert error < 3
 
 
+@pytest.mark.parametrize("stiff", [392, 462])
+def test_a_stiff_reaction_on_little_capacity_takes_few_steps(stiff):
+    assert riesz.solve(random_problems.in_time(stiff).problem).stepping["steps_taken"] < 2000
+
+
 @pytest.mark.seeds(12)
 def test_a_steady_problem_is_solved_from_a_poor_guess(seed):
     case = random_problems.steady(seed)
