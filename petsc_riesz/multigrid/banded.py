@@ -32,7 +32,7 @@ _NO_SWEEPS, _NOTHING = np.empty((0, 2)), np.empty(0)
 # scripts/sweep_constants shows what these do to the iteration counts.
 _SOFTENING = 0.4  # the share of the last spring that an edge gives up, for each unit of 2 - order
 _STEEPNESS = 0.4  # how far the interpolation at an edge goes from a straight line toward distance^(order/2)
-_STIFFENING = 4  # the sweeps of one visit to a level
+_STIFFENING = 3  # about the number of sweeps in one visit to a level
 
 
 class BandedLevel(Level):

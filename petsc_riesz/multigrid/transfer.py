@@ -17,6 +17,13 @@ from ..parallel.partition import Partition
 from ..parallel.window import Window
 
 
+def _wrapped(indices: NDArray, n: int) -> NDArray:
+    """In place. Few lie outside the axis, and a remainder of all would be slow."""
+    outside = (indices < 0) | (indices >= n)
+    indices[outside] %= n
+    return indices
+
+
 class Transfer:
     """diag(damping) P, where P interpolates. It is also the context of that Mat. All methods are collective."""
 
@@ -48,7 +55,7 @@ class Transfer:
 
         def wanted(box: Box) -> list[NDArray]:
             spans = [span(axis, points) for axis, points in enumerate(box)]
-            return [np.arange(each.start, each.stop) % n for each, n in zip(spans, source.shape)]
+            return [_wrapped(np.arange(each.start, each.stop), n) for each, n in zip(spans, source.shape)]
 
         window, spans = Window(source, wanted, target), [span(*pair) for pair in enumerate(target.box)]
         (first, along), *others = (self._taps(axis, points, down) for axis, points in enumerate(target.box))
@@ -73,8 +80,12 @@ class Transfer:
         if not down:
             return ((own - 1) >> 1) + np.arange(2)[:, None], interpolation_weights(n, edge, own, self._exponents[axis])
         index = 2 * own + np.arange(-1, 3)[:, None]
-        lower, upper = interpolation_weights(n, edge, index % n, self._exponents[axis])
-        return index, np.concatenate([upper[:2], lower[2:]]) * ((edge == "periodic") | (index % n == index))
+        around = _wrapped(index.copy(), n)
+        lower, upper = interpolation_weights(n, edge, around, self._exponents[axis])
+        lower[:2] = upper[:2]
+        if edge != "periodic":
+            lower[around != index] = 0
+        return index, lower
 
     def set_damping(self, damping: NDArray) -> None:
         self._damping, self._wide_damping = damping, (damping, self._down.fetch(damping))

@@ -120,16 +120,13 @@ def interpolation_weights(n: int, edge: str, points: NDArray, exponent: float) -
     They are linear, but between the last coarse point and an absorbing edge they follow distance^exponent.
     """
     m, below = n // 2, (points - 1) >> 1
-    upper = (points + margin(edge)) * cells(m, edge) / cells(n, edge) - margin(edge) - below
-    lower, first, last = 1 - upper, below < 0, below == m - 1
-    if edge == "absorbing":
-        return np.array(
-            [
-                np.where(last, np.abs(lower) ** exponent, lower) * ~first,
-                np.where(first, np.abs(upper) ** exponent, upper) * ~last,
-            ]
-        )
+    lower, upper = weights = np.empty((2, *points.shape))
+    upper[...] = (points + margin(edge)) * (cells(m, edge) / cells(n, edge)) - margin(edge) - below
+    first, last = below < 0, below == m - 1
     if edge == "periodic":  # only the last point reaches around, and the first if n is even
         first, last = first & (n % 2 == 1), last & (points < n - 1)
-    upper = np.where(first, 1, np.where(last, 0, upper))
-    return np.array([1 - upper, upper])
+    np.subtract(1, upper, out=lower)
+    absorbs = edge == "absorbing"
+    lower[last], upper[first] = (np.abs(near) ** exponent if absorbs else 1 for near in (lower[last], upper[first]))
+    upper[last], lower[first] = 0, 0
+    return weights

@@ -26,10 +26,8 @@ class Window:
         self.indices = indices = _wanted(wanted, viewers.box)
         self.shape = tuple(map(len, indices[::-1]))
         # Where every rank owns whole rows, the halo is a list of rows. Otherwise it is a copy of the whole block.
-        along_x = wanted(viewers.box_of(0))[0]
-        self._by_rows = partition.ranks[0] == viewers.ranks[0] == 1 and np.array_equal(
-            along_x, range(partition.shape[0])
-        )
+        along_x, whole = wanted(viewers.box_of(0))[0], np.arange(partition.shape[0])
+        self._by_rows = partition.ranks[0] == viewers.ranks[0] == 1 and np.array_equal(along_x, whole)
         self._sends, self._receives = [], []
         for other in range(partition.comm.size):
             theirs = indices if other == rank else _wanted(wanted, viewers.box_of(other))
@@ -45,7 +43,7 @@ class Window:
         if not self._by_rows:
             rows = ~(shape[-1] * np.arange(math.prod(shape[:-1]))).reshape(shape[:-1])
         else:
-            own = [index - points.start for index, points in zip(self.indices, self._partition.box)][:0:-1]
+            own = [index - points.start for index, points in zip(self.indices[:0:-1], self._partition.box[:0:-1])]
             rows = np.zeros(shape[:-1], np.int64)
             for axis, index in enumerate(np.ix_(*own)):
                 rows += index * math.prod(local[axis + 1 :])
