@@ -150,26 +150,40 @@ class BandedLevel(Level):
             self._relax(_NO_SWEEPS, x.array_r, np.zeros(x.local_size), _NOTHING, y.array_w)
         y.scale(-1)
 
-    def smooth(self, sweeps: Array, b: Array, x: Array, from_zero: bool, residual: Array | None = None) -> None:
-        """Collective. The sweeps, and if asked for the residual after them, with one exchange of halos."""
+    def smooth(
+        self,
+        sweeps: Array,
+        b: Array,
+        x: Array,
+        from_zero: bool,
+        residual: Array | None = None,
+        halo: Array | None = None,
+    ) -> Array:
+        """Collective. The sweeps, and if asked for the residual after them, with one exchange of halos.
+
+        It returns the halo of b, which a later call with the same b and as many products may pass as its `halo`.
+        """
         with event("Smooth"):
             # The kernel writes behind where it reads, but a periodic axis comes around to its start again.
             given = None if from_zero else x.copy() if "periodic" in self._edges[1:] else x
-            self._relax(sweeps, given, b, x, residual)
+            return self._relax(sweeps, given, b, x, residual, halo)
 
-    def _relax(self, sweeps: Array, x: Array | None, b: Array, out: Array, residual: Array | None) -> None:
+    def _relax(
+        self, sweeps: Array, x: Array | None, b: Array, out: Array, residual: Array | None, halo: Array | None = None
+    ) -> Array:
         products = len(sweeps) - (x is None) + (residual is not None)
         magnitude = self.magnitude if self._condition < _SINGLE_CONDITION else None
         key = products, np.float32 if magnitude else np.float64
         block, ring = self._blocks.get(key) or self._block(*key)
         window = self._windows[products]
-        halos = window.begin(b, magnitude), None if x is None else window.begin(x, magnitude and magnitude / self._unit)
-        rhs = b, halos[0]()
-        start = rhs if halos[1] is None else (x, halos[1]())
+        arriving = None if x is None else window.begin(x, magnitude and magnitude / self._unit)
+        rhs = b, window.fetch(b, magnitude) if halo is None else halo
+        start = rhs if arriving is None else (x, arriving())
         if len(b):
             job = stencil.Pass(sweeps, x is None, magnitude or 1.0, out, _NOTHING if residual is None else residual)
             stencil.relax(block, job, start, rhs, ring)
             PETSc.Log.logFlops(len(b) * products * (4 * REACH * len(self.grid.shape) + 9))
+        return rhs[1]
 
     def _block(self, products: int, real: type) -> tuple[stencil.Block, NDArray]:
         """Collective. What the kernel needs for this many products in a row."""

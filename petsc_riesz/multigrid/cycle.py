@@ -160,11 +160,11 @@ class Cycle:
             return
         coarser, residual = self.levels[number + 1], self._vectors[number][0]
         _, coarse_b, coarse_x = self._vectors[number + 1]
-        level.smooth(self._sweeps[number], b, x, from_zero=True, residual=residual)
+        halo = level.smooth(self._sweeps[number], b, x, from_zero=True, residual=residual)
         coarser.transfer.restrict(residual, coarse_b, level.magnitude)
         self._descend(number + 1, coarse_b, coarse_x)
         coarser.transfer.interpolate(coarse_x, x)
-        level.smooth(self._sweeps[number], b, x, from_zero=False)
+        level.smooth(self._sweeps[number], b, x, from_zero=False, halo=halo)
 
     def view(self, viewer: PETSc.Viewer) -> None:
         for number, level in reversed(list(enumerate(self.levels[::-1]))):

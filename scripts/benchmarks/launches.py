@@ -21,7 +21,7 @@ def _launch(ranks: int, *command: object, **variables: str) -> str:
     return subprocess.check_output(list(line), cwd=SCRIPTS, env=inherited | variables, text=True)
 
 
-def _work(ranks: int, *job: object, **variables: str) -> dict[str, float]:
+def work(ranks: int, *job: object, **variables: str) -> dict[str, float]:
     return json.loads(_launch(ranks, "python", "-m", "benchmarks.worker", *job, **variables))
 
 
@@ -48,7 +48,7 @@ def memory() -> Rows:
     jobs = [("smooth", "solve", n, n) for n in (1024, 2048, 4096)]
     jobs += [("isotropic", "isotropic", 4096), ("the gallery's isotropic disc", "disc", 4096)]
     for name, *job in jobs:
-        run, n = _work(1, *job, OMP_NUM_THREADS="1"), job[1]
+        run, n = work(1, *job, OMP_NUM_THREADS="1"), job[1]
         yield name, n, run["iterations"], f"{run['seconds'] * 1e9 / n**2:.0f}", f"{run['bytes']:.0f}"
 
 
@@ -60,7 +60,7 @@ def ranks() -> Rows:
     yield "points", "1 rank", "2 ranks", "speed-up", "the machine's gain", "share of it", "2 ranks, DMDA"
     for shape in ((2048, 2048), (160, 160, 160)):
         jobs = [(1, "solve", *shape), (2, "solve", *shape), (2, "apart", *shape), (2, "solve", *shape, "-dmda")]
-        rounds = [[_work(*job)["seconds"] for job in jobs] for _ in range(5)]
+        rounds = [[work(*job)["seconds"] for job in jobs] for _ in range(5)]
         one, two, apart, dmda = map(min, zip(*rounds))
         figures = one, two, one / two, 2 * one / apart, apart / two / 2, dmda
         yield " x ".join(map(str, shape)), *(f"{figure:.2f}" for figure in figures)
@@ -83,7 +83,7 @@ def hosts() -> Rows:
                 "-riesz_n",
                 n,
             )
-            rounds = [(_work(1, "host", n)["seconds"], float(_launch(1, *host).split()[-2])) for _ in range(7)]
+            rounds = [(work(1, "host", n)["seconds"], float(_launch(1, *host).split()[-2])) for _ in range(7)]
             python, c = map(min, zip(*rounds))
             yield n, f"{python:.3f}", f"{c:.3f}", f"{c / python:.2f}"
 
@@ -93,7 +93,7 @@ def messages() -> Rows:
     crowded = {"MPIR_CVAR_POLLS_BEFORE_YIELD": "1"}
     jobs = [((1024, 1024), 8), *(((128,) * 3, count) for count in (2, 8, 16, 64)), ((32,) * 3, 64)]
     for number, (shape, count) in enumerate(jobs):
-        run = {name: f"{value:.7g}" for name, value in _work(count, "messages", *shape, **crowded).items()}
+        run = {name: f"{value:.7g}" for name, value in work(count, "messages", *shape, **crowded).items()}
         if not number:
             yield "points", "ranks", *(name.lower() for name in run)
         yield " x ".join(map(str, shape)), count, *run.values()

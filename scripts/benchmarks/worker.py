@@ -63,6 +63,14 @@ def apart(*shape: int) -> dict[str, float]:
     return {"seconds": min(WORLD.allreduce(seconds, MPI.MAX) for seconds in runs)}
 
 
+def latency() -> dict[str, float]:
+    """Of a short message between two ranks."""
+    word, other, began = np.zeros(1), 1 - WORLD.rank, perf_counter()
+    for _ in range(20_000):
+        WORLD.Sendrecv_replace(word, other, source=other)
+    return {"seconds": (perf_counter() - began) / 20_000}
+
+
 def host(n: int) -> dict[str, float]:
     """What examples/c_host.c times."""
     mat = riesz.create_operator(riesz.Grid((n, n)), (1.4, 1.8), shift=100 * np.arange(n * n) / n**2)
