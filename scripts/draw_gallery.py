@@ -17,7 +17,7 @@ PANELS = {
 }
 
 if __name__ == "__main__":
-    figure = Figure(figsize=(11, 2.7), layout="constrained")
+    figure = Figure(figsize=(11, 2.3), layout="constrained")
     panels = figure.subplots(1, len(PANELS), width_ratios=(1.6, 1.6, 1, 1))
     for axes, (title, (problem, species)) in zip(panels, PANELS.items()):
         u = riesz.solve(problem).array(species).T

@@ -4,7 +4,7 @@ import csv
 from dataclasses import replace
 
 import pytest
-from launch import ROOT
+from launch import ROOT, run
 
 import petsc_riesz as riesz
 
@@ -30,3 +30,9 @@ def test_rows_of_the_tables(row, options):
 def test_two_grid_method_near_its_bound(options):
     options("-riesz_paper -riesz_steps 4 -ts_max_steps 1 -pc_mg_levels 2 -riesz_omega 1.04")
     assert first_count("3.1") == pytest.approx(795, abs=5)
+
+
+def test_the_figures_are_drawn(tmp_path):
+    done = run(1, "python", ROOT / "scripts/reproduce_paper", "--largest", 64, "--output", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert len(list(tmp_path.glob("paper-*.png"))) == 3
