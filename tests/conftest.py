@@ -10,9 +10,15 @@ settings.load_profile("seeded")
 
 
 def pytest_generate_tests(metafunc):
-    """A test marked seeds(N) runs on N of them. STRESS_SEEDS=START:STOP chooses others."""
+    """A test marked seeds(N) runs on N of them. STRESS_SEEDS=START:STOP chooses others.
+
+    With seeds(N, quick=SEEDS), all other seeds are marked slow.
+    """
     if mark := metafunc.definition.get_closest_marker("seeds"):
-        metafunc.parametrize("seed", range(*map(int, os.environ.get("STRESS_SEEDS", f"0:{mark.args[0]}").split(":"))))
+        seeds = range(*map(int, os.environ.get("STRESS_SEEDS", f"0:{mark.args[0]}").split(":")))
+        quick = mark.kwargs.get("quick", seeds)
+        cases = [seed if seed in quick else pytest.param(seed, marks=pytest.mark.slow) for seed in seeds]
+        metafunc.parametrize("seed", cases)
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ def output(*arguments, **keywords):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_200_rounds_leave_memory_flat():
     before, after = map(int, output(2, "python", "-c", ROUNDS).split())
     assert after - before < 3 * 2**20
@@ -51,12 +52,14 @@ def messages(ranks, *shape):
     return json.loads(output(ranks, "python", "-m", "benchmarks.worker", "messages", *shape, cwd=ROOT / "scripts"))
 
 
+@pytest.mark.slow
 def test_the_transposes_of_an_iteration_send_each_point_there_and_back():
     sent = messages(4, 512, 512)
     assert (sent["Transpose messages"], sent["Transpose bytes"]) == (2 * 3, 2 * 3 * 8 * 128**2)
     assert 0 < sent["Halo bytes"] < 0.4 * sent["Transpose bytes"]
 
 
+@pytest.mark.slow
 def test_sixteen_ranks_send_at_most_five_shares_of_a_vector_in_3d():
     alone, shared = messages(1, 128, 128, 128), messages(16, 128, 128, 128)
     assert shared["shares of a vector"] <= 5
@@ -71,6 +74,7 @@ def test_more_ranks_than_planes_all_have_work():
     assert {math.prod(map(len, partition.box_of(rank))) for rank in range(64)} == {512}
 
 
+@pytest.mark.slow
 def test_the_hosts_threads_are_left_as_they_were():
     code = """import petsc_riesz as riesz, threadpoolctl
 from petsc4py import PETSc
@@ -95,6 +99,7 @@ PETSc.Sys.Print(seen[0][0], *seen[-1])"""
     assert output(2, "env", *unset, "OMP_NUM_THREADS=2", "python", "-c", code).split() == ["4", "4", "4"]
 
 
+@pytest.mark.slow
 def test_unlike_processors_keep_their_kernels_in_files_of_their_own(tmp_path):
     for name in ("", "generic"):
         variables = {"NUMBA_CACHE_DIR": str(tmp_path)} | ({"NUMBA_CPU_NAME": name} if name else {})
@@ -127,6 +132,7 @@ def test_a_checkout_whose_path_has_a_space_builds_its_environment_elsewhere(tmp_
     assert prefix.startswith(str(tmp_path)) and " " not in prefix
 
 
+@pytest.mark.slow
 def test_ranks_start_together_where_no_cache_can_be_written(tmp_path):
     # Files in the place of folders, since permissions do not stop root.
     shutil.copytree(ROOT / "petsc_riesz", tmp_path / "petsc_riesz", ignore=shutil.ignore_patterns("__pycache__"))
@@ -135,6 +141,7 @@ def test_ranks_start_together_where_no_cache_can_be_written(tmp_path):
     assert "multigrid" in output(2, *command, cwd=tmp_path, env={"XDG_CACHE_HOME": str(blocked)})
 
 
+@pytest.mark.slow
 def test_log_view_shows_our_events_with_their_flops():
     log = output(2, "petsc-riesz", "solve", "paper-5.1", "-riesz_n", 200, "-riesz_steps", 2, "-log_view")
     flops = {name: float(count) for name, count in re.findall(r"^Riesz(\w+) +(?:\S+ +){4}(\S+)", log, re.M)}

@@ -28,6 +28,7 @@ def command(tmp_path):
     return launch
 
 
+@pytest.mark.slow
 def test_summary_and_report_on_any_number_of_ranks(command, tmp_path):
     (tmp_path / "options").write_text("-riesz_n 9\n-riesz_steps 4\n-riesz_report r.json\n")
     reports = []
@@ -41,6 +42,7 @@ def test_summary_and_report_on_any_number_of_ranks(command, tmp_path):
     assert reports[0]["error_max"] == pytest.approx(reports[1]["error_max"]) and len(reports[0]["iterations"]) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -77,6 +79,7 @@ def test_bad_input_gets_one_message_and_status_2(line, message, command):
     assert message in done.stderr and len(done.stderr.splitlines()) == 1 and done.stdout == ""
 
 
+@pytest.mark.slow
 def test_no_output_replaces_another_file(command, tmp_path):
     files = {"notes": "mine", "p.toml": 'orders = 1.5\nshape = 3\ncapacity = { file = "d.npy" }\n[time]\nend = 1'}
     for name, text in (files | {"options": "-riesz_steps 2"}).items():
@@ -96,6 +99,7 @@ def test_no_output_replaces_another_file(command, tmp_path):
         assert file["t"][-1] == 1
 
 
+@pytest.mark.slow
 def test_output_past_the_limit_on_file_sizes_gets_a_message(tmp_path):
     line = "ulimit -f 16384; petsc-riesz solve plume -riesz_n 255 -riesz_steps 40 -ts_type beuler -riesz_output u.h5"
     done = run(1, "bash", "-c", line, cwd=tmp_path)
@@ -104,6 +108,7 @@ def test_output_past_the_limit_on_file_sizes_gets_a_message(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_petscs_options_for_times_are_obeyed(command, tmp_path):
     line = (
         "solve plume -riesz_n 9 -riesz_steps 4 -riesz_output u.h5 -ts_eval_times 0.3,0.7 -ts_run_steps 4 -options_left"
@@ -120,6 +125,7 @@ def test_a_failed_solve_gets_status_1(command, tmp_path):
     assert json.loads((tmp_path / "r.json").read_text())["converged"] is False
 
 
+@pytest.mark.slow
 def test_help_and_unused_options(command):
     ours = command("--help").stdout
     assert "compare PROBLEM" in ours and "-riesz_checkpoint FILE" in ours and "-riesz_omega" in ours
@@ -128,6 +134,7 @@ def test_help_and_unused_options(command):
     assert "no unused options" in command("solve plume -riesz_n 8 -riesz_steps 2 -options_left").stdout
 
 
+@pytest.mark.slow
 def test_a_gallery_file_starts_a_convergence_study(command, tmp_path):
     assert "Lévy flight" in command("gallery").stdout
     command("gallery paper-3.1 mine.toml", ranks=2)
@@ -136,6 +143,7 @@ def test_a_gallery_file_starts_a_convergence_study(command, tmp_path):
     assert len(json.loads((tmp_path / "r.json").read_text())["levels"]) == 4
 
 
+@pytest.mark.slow
 def test_compare_races_every_method(command, tmp_path):
     done = command("compare paper-5.1 -riesz_paper -riesz_steps 4 -riesz_report r.json", ranks=2)
     entries = json.loads((tmp_path / "r.json").read_text())
@@ -145,6 +153,7 @@ def test_compare_races_every_method(command, tmp_path):
     assert (tmp_path / "paper-5.1-compare.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_compare_takes_gmres_for_an_unsymmetric_operator(command):
     assert re.search(r"^GMRES, multigrid +\d ", command("compare aquifer -riesz_n 63,9").stdout, re.MULTILINE)
 
@@ -160,6 +169,7 @@ def test_what_release_0_1_0_stored_resumes_to_its_own_answer(command, tmp_path):
 LONG = "solve plume -riesz_n 47,31 -riesz_steps 150 -ts_type bdf -riesz_every 7"
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
     command(f"{LONG} -riesz_output whole.h5")
     line = f"{LONG} -riesz_output u.h5 -riesz_checkpoint run.chk"
@@ -184,6 +194,7 @@ def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
         np.testing.assert_allclose(file["u"], expected["u"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log():
     code = """import petsc_riesz as r
 r.solve(r.Problem(orders=2, end=1, steps=4, method="beuler"), 5, observers=[r.Progress(0)])"""
@@ -212,11 +223,13 @@ for reaction, steps in [(None, 1000), ("-u^3", 400)]:
 """
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_over_1000_steps():
     done = run(2, "python", "-m", "mpi4py", "-c", MEMORY, env={"MPIR_CVAR_ENABLE_HEAVY_YIELD": "0"})
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_the_python_example(ranks, tmp_path):
     done = run(ranks, "python", ROOT / "examples" / "problem_from_python.py", cwd=tmp_path)

@@ -31,6 +31,7 @@ def host(request, tmp_path_factory):
     return folder / "host"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_host_gets_the_dense_solution(host, ranks, tmp_path):
     grid, file = riesz.Grid((31, 23)), tmp_path / "u.bin"
@@ -48,11 +49,13 @@ def test_host_with_the_wrong_size_is_told_so(host):
     assert "the Mat is 100 by 100, but the grid 63 x 63 has 3969 points" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_own_ts_reaches_the_steady_state(ranks):
     assert float(words(ranks, "python", EXAMPLES / "dmda_own_ts.py")[1]) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_two_species(ranks):
     printed = words(ranks, "python", EXAMPLES / "two_species_fieldsplit.py")
@@ -60,29 +63,34 @@ def test_two_species(ranks):
     assert int(printed[3]) < 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_eigenvalues_are_those_of_the_cauchy_process(ranks):
     printed = words(ranks, "python", EXAMPLES / "lowest_eigenvalues.py")
     assert list(map(float, printed[1:])) == pytest.approx([1.15777, 2.75475, 4.31680], rel=5e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_obstacle(ranks):
     printed = words(ranks, "python", EXAMPLES / "obstacle.py")
     assert float(printed[1]) < 1e-6 and int(printed[4]) <= 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_adjoint_gradient(ranks):
     printed = words(ranks, "python", EXAMPLES / "adjoint_gradient.py")
     assert float(printed[1].rstrip(",")) == pytest.approx(float(printed[-1]), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_the_fit_recovers_the_order():
     printed = words(1, "python", EXAMPLES / "fit_breakthrough.py")
     assert (float(printed[1]), float(printed[4])) == pytest.approx((1.6, 0.5), abs=0.01)
 
 
+@pytest.mark.slow
 def test_gray_scott_grows_a_pattern(tmp_path):
     files = "-riesz_plot", tmp_path / "v.gif", "-riesz_output", tmp_path / "v.npy"
     words(2, "petsc-riesz", "solve", EXAMPLES / "gray_scott.toml", "-riesz_n", 96, *files)

@@ -53,18 +53,21 @@ def test_far_from_the_data_the_symbol_takes_over_and_the_cap_holds():
     assert hard.capped and hard.omega == 1.9 / 1.99
 
 
+@pytest.mark.slow
 def test_the_prediction_is_near_the_best_omega():
     means = judge("galerkin", SHIPPED["galerkin"], Family(axes=(2,)), problems=4, seed=7)
     assert means["gpr"] <= 1.06 * means["best"]
     assert means["gpr"] < means["1"]
 
 
+@pytest.mark.slow
 def test_the_prediction_beats_every_fixed_rule_on_the_whole_family():
     means = judge("banded", SHIPPED["banded"], FAMILIES["banded"], problems=40, seed=7)
     assert means["gpr"] <= 0.97 * min(means[rule] for rule in RULES)
     assert means["gpr"] <= 1.05 * means["best"]
 
 
+@pytest.mark.slow
 def test_training_is_reproducible_and_its_model_can_be_selected(tmp_path, options):
     for name in "ab":
         train_omega(tmp_path / name, "--problems", 8, "--axes", 2, "--orders", 1.3, 1.7, "--anisotropy", 3)
@@ -73,6 +76,7 @@ def test_training_is_reproducible_and_its_model_can_be_selected(tmp_path, option
     assert 0.8 < solved_with(tmp_path / "a", options, "-riesz_paper")["omega"][0] < 0.95
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_returns_its_mean_for_large_n(tmp_path, options):
     train_omega(path := tmp_path / "paper.json", "--paper", "paper-5.1")
     regressor = model.load(path)["galerkin"]

@@ -32,6 +32,7 @@ def test_two_grid_method_near_its_bound(options):
     assert first_count("3.1") == pytest.approx(795, abs=5)
 
 
+@pytest.mark.slow
 def test_the_figures_are_drawn(tmp_path):
     done = run(1, "python", ROOT / "scripts/reproduce_paper", "--largest", 64, "--output", tmp_path)
     assert done.returncode == 0, done.stderr

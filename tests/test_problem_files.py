@@ -162,6 +162,7 @@ def mutated(text, rng):
     return "\n".join(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.seeds(1)
 @pytest.mark.parametrize("text, count", [(CLEAN, 400), (STUDY, 150)], ids=["plain", "study"])
 def test_a_mutated_file_is_solved_or_refused(text, count, seed, solved):

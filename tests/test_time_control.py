@@ -41,6 +41,7 @@ HARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HARD)
 def test_hard_problems_meet_the_tolerance(name):
     case = HARD[name]
@@ -107,6 +108,7 @@ def test_the_estimate_sees_a_pulse_that_named_steps_miss():
     assert not result.array().any() and result.time_error > 0.5
 
 
+@pytest.mark.slow
 def test_a_good_guess_lets_no_error_pile_up():
     rise = solved({"pc_type": "mg"}, diffusivity=1e-12, initial=300, source=0.002, steps=1000, method="beuler")
     assert rise.array()[31] - 300 == pytest.approx(0.002, rel=1e-4)
@@ -139,6 +141,7 @@ def test_a_steady_problem_without_a_solution_fails():
         solved(end=None, shape=9, reaction="100*exp(u)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reaction", ["5*(u > 0.3)*(1 - u)", lambda u: 5 * (u > 0.3) * (1 - u)], ids=["text", "function"]
 )
@@ -149,6 +152,7 @@ def test_a_reaction_that_jumps_with_the_flow(reaction):
     assert dense.error(result.array(), expected.y[:, -1]) < 1e-3
 
 
+@pytest.mark.slow
 def test_a_reaction_that_jumps_against_the_flow_holds_u_at_the_jump():
     keys = {"shape": 15, "diffusivity": 0.1, "initial": "exp(-100*(x - 0.5)^2)", "reaction": "-(u > 0)"}
     early = solved(end=0.2, **keys)
@@ -159,11 +163,13 @@ def test_a_reaction_that_jumps_against_the_flow_holds_u_at_the_jump():
     assert np.abs(solved(**keys).array()).max() < 1e-6
 
 
+@pytest.mark.slow
 def test_a_reaction_that_cannot_be_followed_is_named():
     with pytest.raises(riesz.ConvergenceError, match="the reaction jumps"):
         solved(shape=3, diffusivity=1e-3, initial="x", reaction="1e3*sign(sin(1e9*u*(1 + t)))")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reaction", "end"), [("u*(1 - u)", 40), ("max(u, 0)*(1 - u)", 50)])
 def test_noise_seeds_nothing_ahead_of_a_front(reaction, end):
     keys = {"orders": 2, "shape": 399, "bounds": (0, 400), "initial": "x < 5"}

@@ -46,6 +46,7 @@ def columns(action, mat):
     return np.array([dense.applied(action, mat, unit) for unit in np.eye(mat.size[1])]).T
 
 
+@pytest.mark.layout
 @pytest.mark.parametrize("coarsening, scheme", [("full", "grunwald"), ("semi", "centered4")])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_galerkin_levels_are_exact(shape, coarsening, scheme, options, shared_levels):

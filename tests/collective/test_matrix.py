@@ -81,6 +81,7 @@ def test_duplicates_are_independent(mat):
     check(mat, 0 * EXPECTED)
 
 
+@pytest.mark.layout
 def test_transposed_and_added_products(mat):
     assert mat.isSymmetric() and mat.isHermitian() and mat.isSymmetricKnown() == (True, True)
     for product in (mat.multTranspose, mat.multHermitian):
@@ -114,6 +115,7 @@ def test_norms(mat):
         assert mat.norm(getattr(PETSc.NormType, kind)) == pytest.approx(np.linalg.norm(EXPECTED, order))
 
 
+@pytest.mark.layout
 @pytest.mark.parametrize("made_by", ["create_operator", "DMCreateMatrix"])
 @pytest.mark.parametrize("shape", [(250,), (19, 13), (40, 7), (9, 6, 5)], ids=str)
 def test_dmda_with_its_default_decomposition(shape, made_by, options):

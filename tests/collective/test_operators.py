@@ -45,6 +45,7 @@ def test_second_order_of_the_isotropic_operator_between_walls():
     assert fine < 1e-3 and coarse / fine > 3.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order, skew", [(1.5, 0.8), (1.2, -1), (1.8, 0)])
 def test_second_order_against_levy_stable(order, skew):
     def density(x, t):
@@ -68,6 +69,7 @@ def test_a_plume_of_four_points_does_not_undershoot(keys):
     assert result.array().min() > -1e-3 * result.array().max() and result.undershoot is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{"orders": 1.1, "skew": 1}, {"velocity": 40, "orders": 1.9}])
 def test_a_sharper_plume_is_reported_and_grunwald_keeps_it_positive(keys):
     keys = {"diffusivity": 0.3, "bounds": (-100, 100), "initial": "x == 0", "end": 1, "shape": 199, **keys}

@@ -193,6 +193,7 @@ def test_a_controlled_run_resumes_through_its_tries(steps, folder):
         assert dense.error(file["u"][-1], expected["u"][-1]) < 1e-4
 
 
+@pytest.mark.slow
 def test_a_finished_run_meets_a_tighter_tolerance_or_says_why_not(folder):
     def resumed(problem, *files, **settings):
         output = riesz.Output(*files, checkpoint=folder / f"{problem.method}.chk")

@@ -24,6 +24,7 @@ SHAPES = [
 SHAPES += [(1, 2, 1), (3, 5, 2)]
 
 
+@pytest.mark.layout
 @pytest.mark.parametrize("scheme", dense.COLUMNS)
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_product_matches_dense(shape, scheme):
@@ -41,6 +42,7 @@ def test_product_matches_dense(shape, scheme):
         assert dense.error(dense.applied(mat.mult, mat, x), expected @ x) < 1e-12
 
 
+@pytest.mark.layout
 @pytest.mark.parametrize("shape", [(19,), (9, 7), (5, 4, 3)], ids=str)
 def test_mask_decouples_the_outside(shape):
     grid = riesz.Grid(shape)
@@ -54,6 +56,7 @@ def test_mask_decouples_the_outside(shape):
     assert dense.error(dense.applied(mat.mult, mat, x), expected @ x) < 1e-12
 
 
+@pytest.mark.layout
 def test_nan_does_not_linger_in_the_buffers():
     for shape in [(50,), (7, 5)]:
         grid = riesz.Grid(shape)

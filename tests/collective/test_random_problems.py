@@ -6,7 +6,7 @@ import random_problems
 import petsc_riesz as riesz
 
 
-@pytest.mark.seeds(12)
+@pytest.mark.seeds(12, quick=range(3))
 def test_a_problem_in_time_meets_its_tolerance(seed):
     error, _ = random_problems.error_in_time(random_problems.in_time(seed))
     if error is None:
@@ -14,6 +14,7 @@ def test_a_problem_in_time_meets_its_tolerance(seed):
     assert error < 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stiff", [392, 462])
 def test_a_stiff_reaction_on_little_capacity_takes_few_steps(stiff):
     assert riesz.solve(random_problems.in_time(stiff).problem).stepping["steps_taken"] < 2000

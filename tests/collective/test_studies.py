@@ -17,7 +17,7 @@ from scipy.stats import levy_stable
 import petsc_riesz as riesz
 
 
-@pytest.mark.seeds(10)
+@pytest.mark.seeds(10, quick=[0, 3])
 def test_a_random_study(seed, folder):
     study = random_studies.draw(seed)
     exact, doubt = random_studies.reference(study)
@@ -31,6 +31,7 @@ def test_a_random_study(seed, folder):
     assert random_studies.error(study, riesz.solve(study.problem, observers=observers), exact) < 1e-3 + doubt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hard", [703, 528], ids=["a first step explodes", "an activator on a closed domain"])
 def test_a_hard_study(hard, folder):
     test_a_random_study(hard, folder)
