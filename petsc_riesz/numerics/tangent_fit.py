@@ -7,7 +7,7 @@ that makes its row do the same. The short jumps are summed on the lattice, and t
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -21,9 +21,30 @@ _RADIUS, _DEPTH = 5.0, 4.0  # of the lattice sum, and of the layer that gets a g
 _MOST_STRETCH = 3  # of a cell; the cost of the sum grows with it
 _BATCH = 2048
 
+_FRACTIONS = 4096  # of a spacing, that are told apart
+_COMMON = 0.05  # a fraction that this share of the lines have in common marks a straight piece of the edge
+_BY_SYMMETRY = {2: 4, 3: 24}  # unless they are so few that a disc or a ball has as many
+_MOST_ALIKE = 0.2  # of all crossings. On straight pieces this fit loses some ten times what it gains on curved ones
 
-def suits(kernel: IsotropicKernel) -> bool:
-    return not kernel.tempering and max(kernel.grid.spacing) <= _MOST_STRETCH * min(kernel.grid.spacing)
+
+def suits(kernel: IsotropicKernel, distances: Sequence[Sequence[Array]], summed: Callable[[Array], Array]) -> bool:
+    """Whether it is better than the blend of the lines' fits. Collective, as `summed` adds an array over the ranks.
+
+    Its errors cancel between lines that cross the edge at different fractions of a spacing. Where the edge runs
+    along an axis or a diagonal of the grid, all lines cross it alike, and the errors add up to first order.
+    """
+    if kernel.tempering or max(kernel.grid.spacing) > _MOST_STRETCH * min(kernel.grid.spacing):
+        return False
+    counts = summed(np.array([_count_crossings(distance) for pair in distances for distance in pair]))
+    common = counts >= _COMMON * counts.sum(axis=1, keepdims=True)
+    alike = common & (counts > _BY_SYMMETRY[kernel.grid.ndim])
+    return bool(counts[alike].sum() <= _MOST_ALIKE * counts.sum())
+
+
+def _count_crossings(distance: Array) -> Array:
+    """How many lines cross the edge at each fraction of a spacing from their last point."""
+    fractions = np.rint(distance[distance <= 1] * _FRACTIONS).astype(int)
+    return np.bincount(fractions, minlength=_FRACTIONS + 1).astype(float)
 
 
 def tangent_shares(kernel: IsotropicKernel, distances: Sequence[Sequence[Array]]) -> list[Share]:

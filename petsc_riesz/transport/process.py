@@ -128,10 +128,13 @@ class Process:
         absorbs = self._live is not None or any(self.domain.grid.edges[axis] == "absorbing" for axis in self.axes)
         return self.stiffness.scheme == "fitted" and absorbs
 
-    @property
+    @cached_property
     def tangent(self) -> bool:
         """Whether a fit is by the tangent plane, which needs no weights."""
-        return self.axis is None and self._live is not None and tangent_fit.suits(self.mixture[0][0])
+        if self.axis is not None or self._live is None:
+            return False
+        distances = [self.domain.distances(axis) for axis in self.axes]
+        return tangent_fit.suits(self.mixture[0][0], distances, self._comm.allreduce)
 
     @property
     def weighted(self) -> bool:
