@@ -12,8 +12,9 @@ from scipy.special import gamma
 import petsc_riesz as riesz
 from petsc_riesz.numerics.bands import band
 from petsc_riesz.numerics.coarsening import LevelKernel
+from petsc_riesz.numerics.embedding import Embedding
 from petsc_riesz.numerics.stiffness import Stiffness
-from petsc_riesz.numerics.toeplitz import Embedding, LineProduct, Piece, circulant_eigenvalues
+from petsc_riesz.numerics.toeplitz import LineProduct, Piece, circulant_eigenvalues
 
 BUMP = np.polynomial.Polynomial([0, 1, -1]) ** 6
 
@@ -39,7 +40,7 @@ def test_order_of_accuracy(scheme, accuracy, order):
 @pytest.mark.parametrize("n", [1281, 2049, 2600, 9000])
 def test_long_lines_match_a_convolution(n):
     column, lines = dense.centered(1.3, n), dense.random((n, 3))
-    product = LineProduct(Embedding.of(n, "absorbing"), 3)
+    product = LineProduct(Embedding.padded(n, True), 3)
     product.set_eigenvalues(
         circulant_eigenvalues(lambda _: column, n, product.length, True)[product.frequencies] / product.length
     )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..numerics.ends import Ends
 from ..numerics.grid import Array
 from ..parallel.agree import together
 from ..problems.labels import labelled
@@ -25,7 +26,7 @@ class Place:
         grid, comm, box = domain.grid, domain.partition.comm, domain.partition.box
         point = _checked(domain, at)
         lines = [
-            _neighbours(grid.shape[a], grid.edges[a], (x - grid.position(a, 0)) / grid.spacing[a])
+            _neighbours(grid.shape[a], grid.ends[a], (x - grid.position(a, 0)) / grid.spacing[a])
             for a, x in enumerate(point)
         ]
         corners = [([index for index, _ in corner], math.prod(w for _, w in corner)) for corner in product(*lines)]
@@ -61,12 +62,12 @@ def _checked(domain: Domain, at: Any) -> Array:
     return point
 
 
-def _neighbours(n: int, edge: str, index: float) -> list[tuple[int, float]]:
+def _neighbours(n: int, ends: Ends, index: float) -> list[tuple[int, float]]:
     index = round(index) if abs(index - round(index)) < 1e-9 else index
     pair = [(math.floor(index), 1 - index % 1), (math.floor(index) + 1, index % 1)]
-    if edge == "absorbing":
+    if ends.absorbs:
         return pair
-    return [(i % n if edge == "periodic" else min(max(i, 0), n - 1), weight) for i, weight in pair]
+    return [(int(ends.nearest_points(np.array(i), n)), weight) for i, weight in pair]
 
 
 class Releases:

@@ -77,7 +77,7 @@ def refine(
 
 def _levels(problem: Problem, what: str, times: int) -> Iterator[tuple[Grid, int]]:
     grid = problem.grid
-    extra = [int(edge == "absorbing") for edge in grid.edges]  # an absorbing axis has one cell more than points
+    extra = [int(ends.absorbs) for ends in grid.ends]  # an absorbing axis has one cell more than points
     cells = [max(2, -(-(n + more) // 2**times)) for n, more in zip(grid.shape, extra)]
     for level in range(times + 1):
         shape = grid.shape if what == "time" else [count * 2**level - more for count, more in zip(cells, extra)]
@@ -90,11 +90,10 @@ def _difference(coarse: Result, fine: Result) -> tuple[float, float]:
     """Collective. Its maximum and L2 norms, on the coarse points."""
     values = np.ascontiguousarray(fine.local.T)
     if fine.grid != coarse.grid:
-        edges = fine.grid.edges
 
         def around(box: Box) -> list[np.ndarray]:
             """A coarse point lies on a fine one between absorbing edges, and otherwise between two."""
-            return [np.arange(2 * p.start, 2 * p.stop) | (edge == "absorbing") for p, edge in zip(box, edges)]
+            return [np.arange(2 * p.start, 2 * p.stop) | ends.absorbs for p, ends in zip(box, fine.grid.ends)]
 
         block = Window(fine.partition, around, coarse.partition).gather(values)
         pairs = block.reshape([size for n in block.shape for size in (n // 2, 2)])

@@ -72,7 +72,7 @@ def solve(
     """
     if isinstance(grid, Grid):
         problem = replace(problem, shape=grid.shape, bounds=grid.bounds)
-        if set(grid.edges) != {"absorbing"}:
+        if not grid.absorbing:
             problem = replace(problem, edges=grid.edges)
     elif grid is not None:
         problem = replace(problem, shape=grid)

@@ -14,7 +14,8 @@ from petsc4py import PETSc
 from ..numerics import stencil
 from ..numerics.bands import REACH, band, shortfall
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
-from ..numerics.grid import Array, Box, cells
+from ..numerics.ends import ABSORBING_ENDS
+from ..numerics.grid import Array, Box
 from ..parallel.agree import extremes
 from ..parallel.events import event
 from ..parallel.partition import Partition
@@ -42,14 +43,15 @@ class BandedLevel(Level):
 
     def __init__(self, surrogate: Surrogate, grid: LevelGrid, partition: Partition, finer: BandedLevel | None) -> None:
         super().__init__(grid, partition)
-        self._finer, self._edges, self._transposed = finer, surrogate.stiffness.grid.edges, surrogate.transposed
+        self._finer, self._ends, self._transposed = finer, surrogate.stiffness.grid.ends, surrogate.transposed
         self.symmetric, self._fitted = surrogate.symmetric, surrogate.stiffness.scheme == "fitted"
         fine = surrogate.stiffness.grid.shape
-        self._volume = math.prod(cells(n, edge) / cells(m, edge) for n, m, edge in zip(fine, grid.shape, self._edges))
+        self._volume = math.prod(ends.cells(n) / ends.cells(m) for n, m, ends in zip(fine, grid.shape, self._ends))
+        self._wraps = [ends.wraps for ends in self._ends]
         self._true: Sequence[Strand] = surrogate.strands
         if finer is not None:
             exponents = [finer._exponent(axis) for axis in range(len(fine))]
-            self.transfer = Transfer(finer.partition, partition, self._edges, exponents)
+            self.transfer = Transfer(finer.partition, partition, self._ends, exponents)
             self._true = [self._averaged(strand) for strand in finer._true]
         self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self._true]
         self.strands = [strand.times(self._stiffening(number)) for number, strand in enumerate(self._true)]
@@ -85,9 +87,8 @@ class BandedLevel(Level):
 
     def _largest_jump(self) -> float:
         """Collective. Of the diagonal between two neighbours, in decades."""
-        wraps = [edge == "periodic" for edge in self._edges]
         window = Window(
-            self.partition, lambda box: list(map(widened, box, [1] * 3, self.grid.shape, wraps)), self.partition
+            self.partition, lambda box: list(map(widened, box, [1] * 3, self.grid.shape, self._wraps)), self.partition
         )
         logs = window.gather(np.log10((self._centre / self._mean).astype(np.float32).clip(1e-6)))
         jumps = [np.abs(np.diff(logs, axis=axis)).max(initial=0) for axis in range(logs.ndim)]
@@ -135,12 +136,13 @@ class BandedLevel(Level):
         shift = self._shift.reshape(self.partition.local_shape)
         for strand, kernel in zip(self.strands, self._kernels):
             points = self.partition.box[strand.axis]
-            if kernel.fine.edge != "absorbing" or strand.form == "drift" or not shift.size:
+            if strand.form == "drift" or not shift.size:
                 continue
             behind = 1 - (not self._fitted) / kernel.ratio  # a fitted scheme's own solution is not behind
             spring = (band(kernel)[REACH + 1] + band(kernel)[REACH - 1]) / 2
             gain = _SOFTENING * (2 - kernel.fine.order) * behind * spring
-            for point in {0, kernel.n - 1} & {*points[:1], *points[-1:]}:
+            absorbing = {point for point, end in zip((0, kernel.n - 1), kernel.fine.ends) if end.absorbs}
+            for point in absorbing & {*points[:1], *points[-1:]}:
                 face = stretch(strand.axis, point - points.start, 1)
                 weight = strand.weight[face] if strand.varies else strand.weight
                 shift[face] += self._volume * gain * weight / self._unit
@@ -165,7 +167,7 @@ class BandedLevel(Level):
         """
         with event("Smooth"):
             # The kernel writes behind where it reads, but a periodic axis comes around to its start again.
-            given = None if from_zero else x.copy() if "periodic" in self._edges[1:] else x
+            given = None if from_zero else x.copy() if any(self._wraps[1:]) else x
             return self._relax(sweeps, given, b, x, residual, halo)
 
     def _relax(
@@ -190,7 +192,7 @@ class BandedLevel(Level):
         partition, ndim = self.partition, len(self.grid.shape)
         whole_rows = partition.ranks[0] == 1
         depths = [0 if axis == 0 and whole_rows else REACH * products for axis in range(ndim)]
-        wraps = [edge == "periodic" for edge in self._edges]
+        wraps = self._wraps
 
         def wanted(box: Box) -> list[NDArray]:
             return list(map(widened, box, depths, self.grid.shape, wraps))
@@ -249,8 +251,8 @@ class BandedLevel(Level):
         for strand, kernel in zip(self.strands, self._kernels):
             factors: list = [np.eye(n) for n in self.grid.shape]
             factors[strand.axis] = line = self._volume * kernel.dense()
-            if strand.form == "drift" and kernel.fine.edge == "reflecting":
-                line[...] = self._volume * LevelKernel(replace(kernel.fine, edge="absorbing"), kernel.n).dense()
+            if strand.form == "drift" and kernel.fine.ends.walled:
+                line[...] = self._volume * LevelKernel(replace(kernel.fine, ends=ABSORBING_ENDS), kernel.n).dense()
                 line -= np.diag(line.sum(axis=0))
             whole, weight = reduce(np.kron, factors[::-1]), np.ravel(strand.weight)
             if strand.form == "conservative" and strand.varies:

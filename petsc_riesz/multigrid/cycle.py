@@ -37,7 +37,7 @@ def _overshoots(surrogate: Surrogate) -> bool:
 def _galerkin_fault(surrogate: Surrogate) -> str | None:
     if not all(strand.kernel.symmetric for strand in surrogate.strands):
         return "skew or drift"
-    if set(surrogate.stiffness.grid.edges) != {"absorbing"}:
+    if not surrogate.stiffness.grid.absorbing:
         return "periodic or reflecting edges"
     return "a varying diffusivity" if any(strand.varies for strand in surrogate.strands) else None
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..numerics.bands import REACH, WIDTH, band, negative_rates
 from ..numerics.coarsening import LevelKernel
+from ..numerics.ends import Ends
 from ..numerics.grid import Box, along
 from ..parallel.partition import Partition
 from ..parallel.window import Window
@@ -17,13 +18,6 @@ from ..transport.local import bridges
 from ..transport.surrogate import Strand
 
 LAGS = range(-REACH, REACH + 1)
-
-
-def neighbours(indices: NDArray, n: int, edge: str) -> NDArray:
-    """The points that stand for indices beyond the axis: by wrapping, by mirroring, or the last."""
-    if edge == "reflecting":
-        return np.minimum(indices % (2 * n), 2 * n - 1 - indices % (2 * n))
-    return indices % n if edge == "periodic" else indices.clip(0, n - 1)
 
 
 class AxisStencil:
@@ -55,8 +49,8 @@ class AxisStencil:
         def wider(box: Box) -> list[NDArray]:
             indices = list(block(box))
             if len(own := indices[self._axis]):
-                indices[self._axis] = neighbours(
-                    own[0] + np.arange(-REACH, len(own) + REACH), self._n, strand.kernel.edge
+                indices[self._axis] = strand.kernel.ends.nearest_points(
+                    own[0] + np.arange(-REACH, len(own) + REACH), self._n
                 )
             return indices
 
@@ -65,7 +59,7 @@ class AxisStencil:
         return [wide[stretch(self._axis, k, len(self._indices))] for k in range(WIDTH)]
 
     def _weighted(self, strand: Strand, row: NDArray, weights: list, transposed: bool) -> list:
-        here, walled = weights[REACH], strand.kernel.edge == "reflecting"
+        here, walled = weights[REACH], strand.kernel.ends.walled
         facing = row[::-1] if transposed else row
         if strand.form == "conservative":
             entries = [c * here * there for c, there in zip(facing, weights)]
@@ -87,16 +81,16 @@ class AxisStencil:
             entries = [entry * within for entry, within in zip(entries, inside)]
             entries[REACH] = -here * sum(c * within for lag, c, within in zip(LAGS, row[::-1], inside) if lag)
         elif walled:
-            entries = self._folded(entries)
+            entries = self._folded(entries, strand.kernel.ends)
         return entries
 
-    def _folded(self, entries: list) -> list:
+    def _folded(self, entries: list, ends: Ends) -> list:
         """What would come from beyond a reflecting edge comes from the mirror image."""
         shape = np.broadcast_shapes(along(self._indices, self._axis, self._ndim).shape, *map(np.shape, entries))
         folded = [np.array(np.broadcast_to(entry, shape)) for entry in entries]
         for place in np.flatnonzero((self._indices < REACH) | (self._indices >= self._n - REACH)):
             point, at = int(self._indices[place]), stretch(self._axis, int(place), 1)
-            for lag, mirrored in zip(LAGS, neighbours(point + np.array(LAGS), self._n, "reflecting") - point):
+            for lag, mirrored in zip(LAGS, ends.nearest_points(point + np.array(LAGS), self._n) - point):
                 if mirrored != lag:
                     folded[REACH + mirrored][at] += folded[REACH + lag][at]
                     folded[REACH + lag][at] = 0

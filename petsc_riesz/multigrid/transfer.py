@@ -10,6 +10,7 @@ from petsc4py import PETSc
 
 from ..numerics import transfers
 from ..numerics.coarsening import interpolation_weights
+from ..numerics.ends import Ends
 from ..numerics.grid import Array, Box
 from ..parallel.agree import extremes
 from ..parallel.events import event
@@ -27,8 +28,8 @@ def _wrapped(indices: NDArray, n: int) -> NDArray:
 class Transfer:
     """diag(damping) P, where P interpolates. It is also the context of that Mat. All methods are collective."""
 
-    def __init__(self, fine: Partition, coarse: Partition, edges: Sequence[str], exponents: Sequence[float]) -> None:
-        self._fine, self._coarse, self._edges, self._exponents = fine, coarse, edges, exponents
+    def __init__(self, fine: Partition, coarse: Partition, ends: Sequence[Ends], exponents: Sequence[float]) -> None:
+        self._fine, self._coarse, self._ends, self._exponents = fine, coarse, ends, exponents
         self._halved = [m < n for n, m in zip(fine.shape, coarse.shape)]
         self._down, self._restriction = self._plan(fine, coarse, down=True)
         self._up, self._interpolation = self._plan(coarse, fine, down=False)
@@ -51,7 +52,7 @@ class Transfer:
             read, n = self._read(axis, points, down), source.shape[axis]
             if axis == 0 and whole_rows:
                 return range(n)
-            return read if self._edges[axis] == "periodic" else range(max(read.start, 0), min(read.stop, n))
+            return read if self._ends[axis].wraps else range(max(read.start, 0), min(read.stop, n))
 
         def wanted(box: Box) -> list[NDArray]:
             spans = [span(axis, points) for axis, points in enumerate(box)]
@@ -66,7 +67,7 @@ class Transfer:
         alone = np.zeros((1, 1), np.int64), np.ones((1, 1))
         planes, lines = lists[-1] if lists else alone, lists[0] if len(lists) > 1 else alone
         offset = self._read(0, target.box[0], down).start - spans[0].start
-        wraps = whole_rows and self._edges[0] == "periodic"
+        wraps = whole_rows and self._ends[0].wraps
         odd = target.box[0].start % 2 == 1
         return window, transfers.Taps(
             window.rows, window.shape[-1], planes[0], planes[1], lines[0], lines[1], along, offset, wraps, odd
@@ -74,16 +75,16 @@ class Transfer:
 
     def _taps(self, axis: int, points: range, down: bool) -> tuple[NDArray, Array]:
         """Indices on the other level and their weights: [tap, point]."""
-        own, n, edge = np.arange(points.start, points.stop), self._fine.shape[axis], self._edges[axis]
+        own, n, ends = np.arange(points.start, points.stop), self._fine.shape[axis], self._ends[axis]
         if not self._halved[axis]:
             return own[None], np.ones((1, len(own)))
         if not down:
-            return ((own - 1) >> 1) + np.arange(2)[:, None], interpolation_weights(n, edge, own, self._exponents[axis])
+            return ((own - 1) >> 1) + np.arange(2)[:, None], interpolation_weights(n, ends, own, self._exponents[axis])
         index = 2 * own + np.arange(-1, 3)[:, None]
         around = _wrapped(index.copy(), n)
-        lower, upper = interpolation_weights(n, edge, around, self._exponents[axis])
+        lower, upper = interpolation_weights(n, ends, around, self._exponents[axis])
         lower[:2] = upper[:2]
-        if edge != "periodic":
+        if not ends.wraps:
             lower[around != index] = 0
         return index, lower
 

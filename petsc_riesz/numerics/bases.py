@@ -42,9 +42,9 @@ class SineBasis:
 def line_matrix(kernel: Kernel, fitted: bool) -> tuple[Array, Array]:
     """A symmetric matrix S and a vector q, such that the axis's matrix is diag(1/q) S diag(q)."""
     matrix, n = kernel.dense(), kernel.n
-    if not fitted or kernel.edge != "absorbing":
+    if not fitted or not kernel.ends.absorbs:
         return matrix, np.ones(n)
-    low, high = combined(End.of(kernel, False), End.of(kernel, True), (np.arange(1.0, n + 1), np.arange(n, 0.0, -1)))
+    low, high = combined(End.of(kernel, False), End.of(kernel, True), kernel.ends.distances(np.arange(n), n))
     weight, gain = 1 + low.excess + high.excess, low.gain + high.gain
     if kernel.tempering:  # as `Process` does
         gain = np.maximum(gain, -matrix @ weight)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .grid import Array, cells, margin
+from .ends import Ends
+from .grid import Array
 from .kernels import Kernel
 
 # Two axes within this factor of each other are halved together. Halving weakens an axis by 2^order, so
@@ -39,7 +40,7 @@ class LevelKernel:
     @property
     def ratio(self) -> float:
         """Of the spacings."""
-        return cells(self.fine.n, self.fine.edge) / cells(self.n, self.fine.edge)
+        return self.fine.ends.cells(self.fine.n) / self.fine.ends.cells(self.n)
 
     def symbol(self, theta: ArrayLike) -> NDArray:
         """For θ in [0, π]."""
@@ -65,16 +66,16 @@ class LevelKernel:
 
     @property
     def longest_wave(self) -> float:
-        return math.pi / (self.n + 1) if self.fine.edge == "absorbing" else 0.0
+        return self.fine.ends.longest_wave(self.n)
 
     def dense(self) -> Array:
         """The whole matrix with this symbol."""
         if self.n == self.fine.n:
             return self.fine.dense()
-        period = {"absorbing": 32 * self.n + 512, "periodic": self.n, "reflecting": 2 * self.n}[self.fine.edge]
+        period = self.fine.ends.embedding(self.n).length if self.fine.ends.closed else 32 * self.n + 512
         column = np.fft.irfft(self.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
         i, j = np.ogrid[: self.n, : self.n]
-        return column[i - j] + (column[i + j + 1] if self.fine.edge == "reflecting" else 0)
+        return column[i - j] + (column[i + j + 1] if self.fine.ends.walled else 0)
 
 
 @lru_cache(maxsize=1024)
@@ -114,19 +115,19 @@ def coarsen(
     return [*grids, LevelGrid(shape, (False,) * len(shape))]
 
 
-def interpolation_weights(n: int, edge: str, points: NDArray, exponent: float) -> Array:
+def interpolation_weights(n: int, ends: Ends, points: NDArray, exponent: float) -> Array:
     """For these points of an axis of n: the weights of the coarse points (i - 1) // 2 and the next.
 
-    They are linear, but between the last coarse point and an absorbing edge they follow distance^exponent.
+    They are linear, but between the last coarse point and an absorbing end they follow distance^exponent.
     """
-    m, below = n // 2, (points - 1) >> 1
+    m, below, margin = n // 2, (points - 1) >> 1, ends.low.margin
     lower, upper = weights = np.empty((2, *points.shape))
-    upper[...] = (points + margin(edge)) * (cells(m, edge) / cells(n, edge)) - margin(edge) - below
-    first, last = below < 0, below == m - 1
-    if edge == "periodic":  # only the last point reaches around, and the first if n is even
-        first, last = first & (n % 2 == 1), last & (points < n - 1)
+    upper[...] = (points + margin) * (ends.cells(m) / ends.cells(n)) - margin - below
     np.subtract(1, upper, out=lower)
-    absorbs = edge == "absorbing"
-    lower[last], upper[first] = (np.abs(near) ** exponent if absorbs else 1 for near in (lower[last], upper[first]))
+    first, last = below < 0, below == m - 1
+    if ends.wraps:  # only the last point reaches around, and the first if n is even
+        first, last = first & (n % 2 == 1), last & (points < n - 1)
+    for end, beyond, inner in ((ends.low, first, upper), (ends.high, last, lower)):
+        inner[beyond] = np.abs(inner[beyond]) ** exponent if end.absorbs else 1
     upper[last], lower[first] = 0, 0
     return weights

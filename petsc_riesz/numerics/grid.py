@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError, suggestion
+from ..errors import InputError
+from .ends import ABSORBING_ENDS, Ends
 
 Array = NDArray[np.float64]
 Box = tuple[range, ...]  # a block of points: the indices on each axis, x first
 AXIS_NAMES = "xyz"
-EDGES = ("absorbing", "periodic", "reflecting")
 
 
 @dataclass(frozen=True, init=False)
@@ -48,10 +48,13 @@ class Grid:
                 raise InputError(f"size {n!r} on axis {name}: it must be a whole number, at least 1")
         object.__setattr__(self, "shape", tuple(map(int, sizes)))
         object.__setattr__(self, "bounds", _intervals(bounds, len(sizes)))
-        object.__setattr__(self, "edges", per_axis("edges", edges, len(sizes)))
-        for edge in self.edges:
-            if edge not in EDGES:
-                raise InputError(f"unknown edges {edge!r}: {suggestion(str(edge), EDGES)}")
+        ends = map(Ends.named, per_axis("edges", edges, len(sizes)))
+        object.__setattr__(self, "edges", tuple(pair.name for pair in ends))
+
+    @cached_property
+    def ends(self) -> tuple[Ends, ...]:
+        """The low and the high end of each axis."""
+        return tuple(map(Ends.named, self.edges))
 
     @property
     def ndim(self) -> int:
@@ -63,17 +66,22 @@ class Grid:
 
     @property
     def closed(self) -> bool:
-        """Whether no edge absorbs."""
-        return "absorbing" not in self.edges
+        """Whether nothing can pass its ends."""
+        return all(ends.closed for ends in self.ends)
+
+    @property
+    def absorbing(self) -> bool:
+        """Whether all its ends absorb."""
+        return set(self.ends) == {ABSORBING_ENDS}
 
     @property
     def spacing(self) -> tuple[float, ...]:
         """The distance between points on each axis."""
-        return tuple((high - low) / cells(n, edge) for n, (low, high), edge in zip(self.shape, self.bounds, self.edges))
+        return tuple((high - low) / ends.cells(n) for n, (low, high), ends in zip(self.shape, self.bounds, self.ends))
 
     def position(self, axis: int, index: ArrayLike) -> Array:
         """The coordinate at an index, which need not be whole, nor lie within the grid."""
-        return self.bounds[axis][0] + self.spacing[axis] * np.add(index, margin(self.edges[axis]))
+        return self.bounds[axis][0] + self.spacing[axis] * np.add(index, self.ends[axis].low.margin)
 
     def axes(self, box: Box | None = None) -> tuple[Array, ...]:
         """The points of each axis, or those in `box`."""
@@ -88,16 +96,6 @@ class Grid:
 
     def __str__(self) -> str:
         return " x ".join(map(str, self.shape))
-
-
-def margin(edge: str) -> float:
-    """From an end of an axis to the nearest point, in spacings."""
-    return 1.0 if edge == "absorbing" else 0.5
-
-
-def cells(n: int, edge: str) -> float:
-    """The length of an axis of n points, in spacings."""
-    return n - 1 + 2 * margin(edge)
 
 
 def along(values: NDArray, axis: int, ndim: int) -> NDArray:

@@ -46,7 +46,7 @@ class IsotropicKernel:
 
     @cached_property
     def laplacians(self) -> list[Kernel]:
-        return [Kernel(*axis, 2.0) for axis in zip(self.grid.shape, self.grid.spacing, self.grid.edges)]
+        return [Kernel(*axis, 2.0) for axis in zip(self.grid.shape, self.grid.spacing, self.grid.ends)]
 
     @cached_property
     def _rule(self) -> tuple[Array, Array]:
@@ -82,7 +82,7 @@ class IsotropicKernel:
         times, n = self._rule[0], self.grid.shape[axis]
         theta = 2 * np.pi * np.arange(length // 2 + 1) / length
         loss = -np.expm1(-np.outer(times, self.laplacians[axis].symbol(theta)))
-        if self.grid.edges[axis] == "absorbing":  # a kernel that would wrap around has to be cut off
+        if self.grid.ends[axis].absorbs:  # a kernel that would wrap around has to be cut off
             wide = 8 + 13 * np.sqrt(times) / self.grid.spacing[axis] > length - n
             cut = self._loss_by_lag(axis, times[wide])
             column = np.zeros((len(cut), length))
@@ -126,11 +126,11 @@ class IsotropicKernel:
         """At these points, shaped to broadcast against them."""
         losses = []
         for axis, (laplacian, points) in enumerate(zip(self.laplacians, box)):
-            if laplacian.edge == "absorbing":
+            if laplacian.ends.absorbs:
                 single = IsotropicKernel(Grid(1, (0, 2 * laplacian.spacing)), self.order)
                 losses.append(single._loss_by_lag(0, self._rule[0]))
                 continue
             wrapped = np.fft.irfft(self._loss_by_wave(axis, laplacian.period), laplacian.period)
-            folded = wrapped[:, 2 * points.start + 1 : 2 * points.stop : 2] if laplacian.edge == "reflecting" else 0
+            folded = wrapped[:, 2 * points.start + 1 : 2 * points.stop : 2] if laplacian.ends.walled else 0
             losses.append(wrapped[:, :1] + folded)
         return self._mixed(losses)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import toeplitz
 
-from .grid import Array, cells
+from .ends import Ends
+from .grid import Array
 from .schemes import SCHEMES, Binomial
 from .tempering import Tempered
 
@@ -25,7 +25,7 @@ class Kernel:
 
     n: int
     spacing: float
-    edge: str
+    ends: Ends
     order: float
     scheme: str = "centered"
     skew: float = 0.0
@@ -56,8 +56,7 @@ class Kernel:
 
     @property
     def longest_wave(self) -> float:
-        """θ of the longest one that fits, other than a constant."""
-        return min((2 if self.edge == "periodic" else 1) * math.pi / cells(self.n, self.edge), math.pi)
+        return self.ends.longest_wave(self.n)
 
     @cached_property
     def centre(self) -> float:
@@ -66,7 +65,7 @@ class Kernel:
     @property
     def period(self) -> int:
         """The size of the circulant matrix that holds it exactly, on an axis that does not absorb."""
-        return self.n if self.edge == "periodic" else 2 * self.n
+        return self.ends.embedding(self.n).length
 
     def eigenvalues(self) -> NDArray:
         """Those of that matrix."""
@@ -79,14 +78,14 @@ class Kernel:
 
     def diagonal(self, points: range) -> Array:
         """At these points; a single entry if all are equal."""
-        if self.edge == "absorbing":
+        if self.ends.absorbs:
             return np.array([self.centre])
-        folded = self.wrapped[2 * points.start + 1 : 2 * points.stop : 2] if self.edge == "reflecting" else 0
+        folded = self.wrapped[2 * points.start + 1 : 2 * points.stop : 2] if self.ends.walled else 0
         return self.wrapped[:1] + folded
 
     def dense(self) -> Array:
-        if self.edge == "absorbing":
+        if self.ends.absorbs:
             both = self.entries(range(1 - self.n, self.n))
             return toeplitz(both[self.n - 1 :], both[self.n - 1 :: -1])
         i, j = np.ogrid[: self.n, : self.n]
-        return self.wrapped[i - j] + (self.wrapped[i + j + 1] if self.edge == "reflecting" else 0)
+        return self.wrapped[i - j] + (self.wrapped[i + j + 1] if self.ends.walled else 0)

@@ -93,7 +93,7 @@ class Stiffness:
             yield f"skew {skew:g} {on}: it must lie between -1 and 1"
         if skew != 0 and order == 1:
             yield f"skew {on}: there is no skewed derivative of order 1; use a velocity, or another order"
-        if skew != 0 and self.grid.edges[axis] == "reflecting":
+        if skew != 0 and self.grid.ends[axis].walled:
             yield f"skew {on}: a reflecting edge mirrors the jumps, so they cannot favour a side"
         if skew is None and self.form == "conservative":
             yield f'skew {on} varies, which needs form "pointwise"'
@@ -124,14 +124,14 @@ class Stiffness:
     def kernel(self, axis: int, skew: float = 0.0) -> Kernel:
         grid, order = self.grid, self.orders[axis]
         scheme = "centered" if self.scheme == "fitted" else self.scheme
-        place = grid.shape[axis], grid.spacing[axis], grid.edges[axis]
+        place = grid.shape[axis], grid.spacing[axis], grid.ends[axis]
         return Kernel(*place, order, scheme, skew if order < 2 else 0.0, self.tempering[axis])
 
     def particulars(self) -> dict[str, Any]:
         """What sets it apart from a plain sum of Riesz derivatives between absorbing edges."""
         lists = {name: list(getattr(self, name)) for name in ("skew", "tempering", "velocity")}
         found: dict[str, Any] = {name: values for name, values in lists.items() if any(v != 0 for v in values)}
-        if set(self.grid.edges) != {"absorbing"}:
+        if not self.grid.absorbing:
             found["edges"] = list(self.grid.edges)
         if self.isotropic:
             found["isotropic"] = True

@@ -16,6 +16,7 @@ import pyfftw
 from numba import boolean, complex128, float64, int64
 from numpy.typing import NDArray
 
+from .embedding import Embedding
 from .grid import Array
 from .jit import Pointer, array, helper, kernel, pointer, prefetch
 
@@ -37,26 +38,6 @@ class Piece(NamedTuple):
     add: bool = False  # add the product to the target, or overwrite it
 
 
-def fast_length(least: int) -> int:
-    """The first length from `least` up that FFTW is fast at: a power of two times 1, 5 or, if long, 3."""
-    odds = (1, 3, 5) if least > 512 else (1, 5)
-    return min(odd << (max(-(-least // odd), 1) - 1).bit_length() for odd in odds)
-
-
-class Embedding(NamedTuple):
-    """How a line of n points sits in a periodic one of `length`: followed by zeros, or by its mirror image."""
-
-    n: int
-    length: int
-    mirrored: bool = False
-
-    @classmethod
-    def of(cls, n: int, edge: str, symmetric: bool = True) -> Embedding:
-        if edge == "absorbing":  # the two ends of a symmetric column may share their last entry
-            return cls(n, fast_length(2 * n - 1 - symmetric))
-        return cls(n, n) if edge == "periodic" else cls(n, 2 * n, True)
-
-
 def circulant_eigenvalues(entries: Callable[[range], Array], n: int, length: int, symmetric: bool) -> NDArray:
     """Of the circulant matrix of this length that holds the Toeplitz matrix of n points with these entries."""
     column, ahead = np.zeros(length), entries(range(n))
@@ -71,7 +52,7 @@ class LineProduct:
 
     def __init__(self, embedding: Embedding, lines: int) -> None:
         self.length = length = embedding.length
-        self.lines, self._mirrored = lines, embedding.mirrored
+        self.lines, self._mirrored = lines, embedding.image_start is not None
         fewest = 8 if length <= 4096 else 4  # four pairs side by side fill a cache line
         batches = max(-(-lines // (2 * max(_BATCH_POINTS // length, fewest))), 1)
         pairs = min(-(-lines // (8 * batches)) * 4, (lines + 1) // 2) or 1

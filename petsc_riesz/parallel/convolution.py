@@ -14,9 +14,11 @@ import pyfftw
 from numpy.typing import NDArray
 from petsc4py import PETSc
 
+from ..numerics.embedding import Embedding
+from ..numerics.ends import Ends
 from ..numerics.grid import Array
 from ..numerics.isotropic import IsotropicKernel
-from ..numerics.toeplitz import FLAGS, Embedding
+from ..numerics.toeplitz import FLAGS
 from .events import event
 from .partition import Partition
 from .product import AxisProduct
@@ -45,10 +47,10 @@ class _PlaneTransform:
     def forward(self, planes: Array, out: NDArray) -> None:
         x, y, count = self._x, self._y, len(planes)
         self._real[:count, :, : x.n] = planes
-        self._real[:count, :, x.n :] = planes[..., ::-1] if x.mirrored else 0
+        self._real[:count, :, x.n :] = planes[..., ::-1] if x.image_start else 0
         self._forward[0]()
         for along_y in self._forward[1:]:
-            self._waves[:, y.n :] = self._waves[:, y.n - 1 :: -1] if y.mirrored else 0
+            self._waves[:, y.n :] = self._waves[:, y.n - 1 :: -1] if y.image_start else 0
             along_y()
         out[...] = self._waves[:count]
 
@@ -110,6 +112,6 @@ class Convolution:
 
 def isotropic_product(partition: Partition, kernel: IsotropicKernel, scale: float = 1.0) -> Convolution:
     """Collective."""
-    product = Convolution(partition, list(map(Embedding.of, kernel.grid.shape, kernel.grid.edges)))
+    product = Convolution(partition, list(map(Ends.embedding, kernel.grid.ends, kernel.grid.shape)))
     product.set_eigenvalues(product.tabulate(lambda waves: scale * kernel.eigenvalues(product.lengths, waves)))
     return product

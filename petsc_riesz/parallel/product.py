@@ -11,9 +11,10 @@ import pyfftw
 from numpy.typing import NDArray
 from petsc4py import PETSc
 
+from ..numerics.embedding import Embedding, fast_length
 from ..numerics.grid import Array
 from ..numerics.kernels import Kernel
-from ..numerics.toeplitz import FLAGS, Embedding, LineProduct, Piece, circulant_eigenvalues, fast_length
+from ..numerics.toeplitz import FLAGS, LineProduct, Piece, circulant_eigenvalues
 from .events import event
 from .lines import Lines
 from .messages import InFlight
@@ -88,7 +89,7 @@ class FoldedProduct:
         self._forward = pyfftw.FFTW(self._padded, spectrum, flags=FLAGS).execute
         self._backward = pyfftw.FFTW(spectrum, self._padded, direction="FFTW_BACKWARD", flags=FLAGS).execute
         self._padded, self._spectrum = self._padded[: len(rows)], spectrum.view(float)[: len(rows)]
-        embedding = Embedding.of(count, "absorbing", symmetric=False)
+        embedding = Embedding.padded(count, symmetric=False)
         self._across = AxisProduct(Partition(comm, ((0, 2 * m + 2), cuts)), 1, embedding, together=2)
 
         lags = range((rows.start - 1) * m, rows.stop * m)
@@ -129,9 +130,9 @@ class FoldedProduct:
 
 def axis_product(partition: Partition, axis: int, kernel: Kernel, scale: float = 1.0) -> Product:
     """Collective."""
-    if kernel.edge == "absorbing":
+    if kernel.ends.absorbs:
         return toeplitz_product(partition, axis, lambda lags: scale * kernel.entries(lags), kernel.symmetric)
-    return _circulant(partition, axis, Embedding.of(kernel.n, kernel.edge), scale * kernel.eigenvalues())
+    return _circulant(partition, axis, kernel.ends.embedding(kernel.n), scale * kernel.eigenvalues())
 
 
 def toeplitz_product(
@@ -140,7 +141,7 @@ def toeplitz_product(
     """Collective. `entries` gives those of the matrix at any lags."""
     if len(partition.shape) == 1:
         return FoldedProduct(partition, entries, symmetric)
-    embedding = Embedding.of(partition.shape[axis], "absorbing", symmetric)
+    embedding = Embedding.padded(partition.shape[axis], symmetric)
     return _circulant(
         partition, axis, embedding, circulant_eigenvalues(entries, embedding.n, embedding.length, symmetric)
     )

@@ -23,7 +23,10 @@ def norm(mat: PETSc.Mat, operator: Operator, kind: int, bare: bool) -> float:
         raise InputError("MatNorm takes NORM_1, NORM_INFINITY or NORM_FROBENIUS, as for PETSc's own matrices")
     axes = [term.axis for term in transport.terms]
     overlap = (
-        transport.local or None in axes or len(set(axes)) < len(axes) or "reflecting" in transport.stiffness.grid.edges
+        transport.local
+        or None in axes
+        or len(set(axes)) < len(axes)
+        or any(ends.walled for ends in transport.domain.grid.ends)
     )
     if overlap or not bare:
         return _from_columns(mat, kind)
@@ -41,7 +44,7 @@ def _power_sums(operator: Operator, power: int, transposed: bool) -> Array:
 
         def entries(lags: range, kernel: Any = term.kernel) -> Array:
             numbers = np.array(lags, int)
-            values = kernel.entries(lags) if kernel.edge == "absorbing" else kernel.wrapped[numbers % kernel.n]
+            values = kernel.entries(lags) if kernel.ends.absorbs else kernel.wrapped[numbers % kernel.n]
             return np.abs(values) ** power * (numbers != 0)
 
         sides = [

@@ -115,8 +115,8 @@ class Reduction:
         """Refuse an operator that is seen to be indefinite: at a point, or on the longest wave."""
         operator, grid = self._operator, self._operator.transport.stiffness.grid
         waves = [
-            np.sin(np.pi * (np.array(points) + 1) / (n + 1)) if edge == "absorbing" else np.ones(len(points))
-            for points, n, edge in zip(operator.partition.box, grid.shape, grid.edges)
+            ends.lowest_mode(np.array(points), n)
+            for points, n, ends in zip(operator.partition.box, grid.shape, grid.ends)
         ]
         wave = times(separable(waves), None if self._outside is None else ~self._outside)
         operator.apply(wave, image := np.empty_like(wave))

@@ -36,7 +36,7 @@ class Moments:
 
         shift, velocity, diffusivity = applied(np.ones(())), [], []
         for axis, points in enumerate(grid.coordinates(layout.partition.box)):
-            k = 2 * np.pi / (grid.bounds[axis][1] - grid.bounds[axis][0]) / (1 if grid.edges[axis] == "periodic" else 4)
+            k = 2 * np.pi / (grid.bounds[axis][1] - grid.bounds[axis][0]) / (1 if grid.ends[axis].wraps else 4)
             wave = np.broadcast_to(np.exp(1j * k * points), layout.partition.local_shape)
             symbol = (applied(wave.real) + 1j * applied(wave.imag)) / wave.ravel() - shift
             velocity.append(symbol.imag / k)
@@ -69,5 +69,5 @@ class Moments:
 
 
 def _off_the_edges(grid: Grid, box: Box) -> list[np.ndarray]:
-    sides = zip(same_points(box), grid.shape, grid.edges)
-    return [points if edge == "periodic" or n < 3 else points.clip(1, n - 2) for points, n, edge in sides]
+    sides = zip(same_points(box), grid.shape, grid.ends)
+    return [points if ends.wraps or n < 3 else points.clip(1, n - 2) for points, n, ends in sides]

@@ -9,9 +9,9 @@ from petsc4py import PETSc
 from ..config.settings import Settings
 from ..errors import InputError
 from ..numerics.bases import SineBasis
+from ..numerics.ends import Ends
 from ..numerics.grid import Array, along
 from ..numerics.isotropic import IsotropicKernel
-from ..numerics.toeplitz import Embedding
 from ..parallel.convolution import Convolution
 from ..parallel.diagonalized import DiagonalizedSolve, SplitSineSolve, eigenbases
 from ..parallel.partition import Partition
@@ -75,7 +75,7 @@ class Tau(_ByAxes):
     def __init__(self, surrogate: Surrogate, settings: Settings, prefix: str) -> None:
         super().__init__(surrogate, "TauPC")
         partition = surrogate.partition
-        if set(surrogate.stiffness.grid.edges) != {"absorbing"}:
+        if not surrogate.stiffness.grid.absorbing:
             raise InputError("TauPC needs absorbing edges: use FastDiagonalizationPC or MultigridPC")
         if len(self._kernels) == 1 and partition.comm.size > 1:
             self._solver = SplitSineSolve(partition, self._kernels[0], self._weights[0])
@@ -112,7 +112,7 @@ class Fourier(_Spectral):
 
     def __init__(self, surrogate: Surrogate, settings: Settings, prefix: str) -> None:
         stiffness, grid = surrogate.stiffness, surrogate.stiffness.grid
-        self._product = Convolution(surrogate.partition, list(map(Embedding.of, grid.shape, grid.edges)))
+        self._product = Convolution(surrogate.partition, list(map(Ends.embedding, grid.ends, grid.shape)))
         self._transposed, lengths = surrogate.transposed, self._product.lengths
 
         def eigenvalues(frequencies: list[NDArray]) -> NDArray:
@@ -136,7 +136,7 @@ class Fourier(_Spectral):
     @staticmethod
     def suits(surrogate: Surrogate) -> bool:
         grid, speeds = surrogate.stiffness.grid, surrogate.stiffness.velocity
-        walled_drift = any(speed != 0 and edge == "reflecting" for speed, edge in zip(speeds, grid.edges))
+        walled_drift = any(speed != 0 and ends.walled for speed, ends in zip(speeds, grid.ends))
         return grid.closed and surrogate.plain and not walled_drift
 
     def update(self, surrogate: Surrogate) -> None:

@@ -97,7 +97,7 @@ class Transport:
     @property
     def keeps_constants(self) -> bool:
         """On a closed domain."""
-        walled = any(self.stiffness.grid.edges[drift.axis] == "reflecting" for drift in self.drifts)
+        walled = any(self.stiffness.grid.ends[drift.axis].walled for drift in self.drifts)
         skewed = any(process.conservative and not process.mixture[0][0].symmetric for process in self.processes)
         return not (walled or skewed or None in self.stiffness.velocity)
 
@@ -210,9 +210,7 @@ class Transport:
         for process in self.processes:
             low, high = extremes(process.diffusivity, self.partition.comm, self._live)
             for kernel in map(self.stiffness.kernel, process.axes):
-                lowest += (
-                    low * float(kernel.symbol(kernel.longest_wave)) * (kernel.edge == "absorbing") / len(process.axes)
-                )
+                lowest += low * float(kernel.symbol(kernel.longest_wave)) * kernel.ends.absorbs / len(process.axes)
                 highest += high * float(kernel.symbol(np.pi))
         for drift in self.drifts:
             highest += 2 * extremes(np.abs(drift.diagonal), self.partition.comm)[1]

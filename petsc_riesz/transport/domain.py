@@ -42,7 +42,7 @@ class Domain:
 
     def neighbourhood(self, axis: int, depth: int) -> Callable[[NDArray], NDArray]:
         """Collective. A function that gives a field `depth` more points at each end of an axis, 0 past the grid."""
-        wraps, own = self.grid.edges[axis] == "periodic", self.partition.box[axis]
+        wraps, own = self.grid.ends[axis].wraps, self.partition.box[axis]
 
         def wanted(box: Sequence[range]) -> list[NDArray]:
             return [
@@ -64,23 +64,23 @@ class Domain:
 
     def distances(self, axis: int) -> tuple[Array, Array]:
         """Collective. From each point to the edge below it and to the one above, in spacings, or infinity."""
-        n, index, edge = self.grid.shape[axis], self.indices(axis), self.grid.edges[axis]
+        n, index, ends = self.grid.shape[axis], self.indices(axis), self.grid.ends[axis]
         if self.outside is None:
-            return (index + 1.0, n - index + 0.0) if edge == "absorbing" else (index + math.inf,) * 2
+            return ends.distances(index, n)
         size, lines = len(self.partition.box[axis]), Lines(self.partition, axis)
         live = self.neighbourhood(axis, 1)(~self.outside)
         found = []
-        for side in (-1, 1):
-            ends = live[stretch(axis, 1, size)] > live[stretch(axis, 1 + side, size)]
-            if edge == "reflecting":
-                ends &= index != (0 if side < 0 else n - 1)
-            places = points_where(ends)
+        for side, end, last in ((-1, ends.low, 0), (1, ends.high, n - 1)):
+            at_edge = live[stretch(axis, 1, size)] > live[stretch(axis, 1 + side, size)]
+            if not (end.absorbs or end.wraps):
+                at_edge &= index != last
+            places = points_where(at_edge)
             if (axis, side) not in self._found:
                 self._found[axis, side] = self._crossings(places[::-1], axis, side)
             distance = np.where(self.outside, math.inf, -1.0)
             distance[places] = self._found[axis, side]
-            found.append(lines.map(partial(count_from_ends, side=side, wraps=edge == "periodic"), distance))
-        return found[0].reshape(ends.shape), found[1].reshape(ends.shape)
+            found.append(lines.map(partial(count_from_ends, side=side, wraps=ends.wraps), distance))
+        return found[0].reshape(at_edge.shape), found[1].reshape(at_edge.shape)
 
     def _crossings(self, places: Sequence[NDArray], axis: int, side: int) -> Array:
         """Collective. How far toward their neighbours outside these points lie from the edge, in (0, 1]."""
@@ -90,10 +90,10 @@ class Domain:
                 return far
             shape = [1] * (self.grid.ndim - 1) + [-1]
             points = [x[place].reshape(shape) for x, place in zip(self.grid.axes(self.partition.box), places)]
-            start, (low, high) = points[axis], self.grid.bounds[axis]
+            start = points[axis]
             for step in 0.5 ** np.arange(1, _BISECTIONS + 1):
                 x = start + side * self.grid.spacing[axis] * (far - step)
-                points[axis] = low + (x - low) % (high - low) if self.grid.edges[axis] == "periodic" else x
+                points[axis] = self.grid.ends[axis].represented(x, self.grid.bounds[axis])
                 far -= step * (np.ravel(self.inside(points)) == 0)
         return far
 

@@ -29,7 +29,7 @@ class Drift(Local):
         speed = self._widened(np.asarray(velocity / h, float)) * live
         lives, speeds = ([values[stretch(axis, m, self._size + 1)] for m in range(6)] for values in (live, speed))
         wall = np.array(False)
-        if domain.grid.edges[axis] == "reflecting":
+        if domain.grid.ends[axis].walled:
             faces = np.arange(self._size + 1) + domain.partition.box[axis].start
             wall = (faces % domain.grid.shape[axis] == 0).reshape(-1, *[1] * axis)
         flux = [0.0, 0.0, np.maximum(speeds[2], 0) * ~wall, np.minimum(speeds[3], 0) * ~wall, 0.0, 0.0]

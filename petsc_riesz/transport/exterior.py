@@ -62,17 +62,19 @@ def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) ->
     """Collective. For each point: the datum at the edge on one side, and its straight continuation to the point."""
     grid, points = domain.grid, list(domain.grid.coordinates(domain.partition.box))
     found: Any = distance < math.inf
-    low, high = grid.bounds[axis]
     reach = np.where(found, distance, 0)
     edge = domain.indices(axis) + side * reach
     if domain.outside is None:  # then it is the same all along a line
-        edge, found = np.full((1,) * grid.ndim, -1.0 if side < 0 else grid.shape[axis]), grid.edges[axis] == "absorbing"
+        edge, found = (
+            np.full((1,) * grid.ndim, -1.0 if side < 0 else grid.shape[axis]),
+            grid.ends[axis][side > 0].absorbs,
+        )
 
     def past_edge(offset: float) -> list[Array]:
         x = grid.position(axis, edge + side * offset)
         return [
             *points[:axis],
-            low + (x - low) % (high - low) if grid.edges[axis] == "periodic" else x,
+            grid.ends[axis].represented(x, grid.bounds[axis]),
             *points[axis + 1 :],
         ]
 

@@ -28,7 +28,7 @@ class Local:
     def __init__(self, domain: Domain, axis: int) -> None:
         self.axis, self._neighbours = axis, domain.neighbourhood(axis, REACH)
         self._size = len(domain.partition.box[axis])
-        self._period = domain.grid.shape[axis] if domain.grid.edges[axis] == "periodic" else 2 * REACH
+        self._period = domain.grid.shape[axis] if domain.grid.ends[axis].wraps else 2 * REACH
 
     def _widened(self, values: np.ndarray) -> np.ndarray:
         """With neighbours along the axis. It stays as narrow as it is across the others."""
@@ -63,7 +63,7 @@ class Bridges(Local):
         super().__init__(domain, axis)
         wide = self._widened(root)
         roots = [wide[stretch(axis, k, self._size)] for k in range(2 * REACH + 1)]
-        walled = domain.grid.edges[axis] == "reflecting"
+        walled = domain.grid.ends[axis].walled
         springs = bridges(kernel.entries(range(-REACH, REACH + 1)), roots, _MILD)
         leaving = [spring * (there == 0) * (not walled) for spring, there in zip(springs, roots)]
         self.bands = [-spring * (there > 0) for spring, there in zip(springs, roots)]

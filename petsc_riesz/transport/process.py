@@ -125,7 +125,7 @@ class Process:
 
     @property
     def fitted(self) -> bool:
-        absorbs = self._live is not None or any(self.domain.grid.edges[axis] == "absorbing" for axis in self.axes)
+        absorbs = self._live is not None or any(self.domain.grid.ends[axis].absorbs for axis in self.axes)
         return self.stiffness.scheme == "fitted" and absorbs
 
     @cached_property

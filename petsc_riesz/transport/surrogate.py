@@ -91,7 +91,7 @@ class Surrogate:
     @property
     def lowest(self) -> float:
         """An estimate of the strands' least eigenvalue, for their mean weights."""
-        absorbing = [strand for strand in self.strands if strand.kernel.edge == "absorbing"]
+        absorbing = [strand for strand in self.strands if strand.kernel.ends.absorbs]
         return math.fsum(s.mean * s.kernel.symbol(s.kernel.longest_wave).real for s in absorbing)
 
 

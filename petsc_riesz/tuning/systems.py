@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from petsc4py import PETSc
 
-from ..numerics.grid import EDGES, Array, Grid
+from ..numerics.grid import Array, Grid
 from ..numerics.stiffness import Stiffness
 from ..plugin.creation import create_operator
 
@@ -56,7 +56,7 @@ class Family:
 def _particulars(random: np.random.Generator, plain: dict[str, Any], ripple: Array) -> dict[str, Any]:
     """Each of the other keys, with some chance."""
     grid, orders, diffusivity = plain["grid"], plain["orders"], plain["diffusivity"]
-    edges = random.choice(EDGES, grid.ndim, p=(0.8, 0.1, 0.1)).tolist()
+    edges = random.choice(["absorbing", "periodic", "reflecting"], grid.ndim, p=(0.8, 0.1, 0.1)).tolist()
     keys: dict[str, Any] = {"grid": Grid(grid.shape, edges=edges), "scheme": str(random.choice(["fitted", "centered"]))}
     kind = random.choice(["symmetric", "isotropic", "skewed", "drifting"], p=(0.45, 0.1, 0.3, 0.15))
     if kind == "isotropic":

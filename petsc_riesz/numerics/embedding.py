@@ -1,0 +1,24 @@
+"""How a line of points sits in a longer, periodic one, on which an FFT multiplies it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+def fast_length(least: int) -> int:
+    """The first length from `least` up that FFTW is fast at: a power of two times 1, 5 or, if long, 3."""
+    odds = (1, 3, 5) if least > 512 else (1, 5)
+    return min(odd << (max(-(-least // odd), 1) - 1).bit_length() for odd in odds)
+
+
+class Embedding(NamedTuple):
+    """The n points come first. The others are 0, but for the line's mirror image, if it has one."""
+
+    n: int
+    length: int
+    image_start: int | None = None
+
+    @classmethod
+    def padded(cls, n: int, symmetric: bool) -> Embedding:
+        """For a Toeplitz matrix. The two ends of a symmetric column may share their last entry."""
+        return cls(n, fast_length(2 * n - 1 - symmetric))
