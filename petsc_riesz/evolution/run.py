@@ -159,7 +159,7 @@ class Run:
         checked = np.isin(columns["t"], [self.time, *self.problem.times])
         for name, fields in zip(equation.names, equation.fields):
             low, high = (columns[f"{name}." * (len(equation.names) > 1) + key][checked] for key in ("min", "max"))
-            if fields.stiffness.one_sided and fields.stiffness.scheme != "grunwald":
+            if fields.stiffness.one_sided and not fields.stiffness.scheme.monotone:
                 worst = max(worst, np.max(-low[high > 0] / high[high > 0], initial=0))
         return float(worst) if worst > _UNDERSHOOT and not self._has_negative_data() else None
 

@@ -44,7 +44,7 @@ class BandedLevel(Level):
     def __init__(self, surrogate: Surrogate, grid: LevelGrid, partition: Partition, finer: BandedLevel | None) -> None:
         super().__init__(grid, partition)
         self._finer, self._ends, self._transposed = finer, surrogate.stiffness.grid.ends, surrogate.transposed
-        self.symmetric, self._fitted = surrogate.symmetric, surrogate.stiffness.scheme == "fitted"
+        self.symmetric, self._fitted = surrogate.symmetric, surrogate.stiffness.scheme.fitted
         fine = surrogate.stiffness.grid.shape
         self._volume = math.prod(ends.cells(n) / ends.cells(m) for n, m, ends in zip(fine, grid.shape, self._ends))
         self._wraps = [ends.wraps for ends in self._ends]

@@ -34,7 +34,7 @@ def band(kernel: LevelKernel) -> Array:
     if not kernel.fine.symmetric:
         odd = _least_squares(2 * np.sin(np.outer(theta[1:], lags)), symbol[1:].imag, weights)
     row_sum = max(symbol[0].real - springs[0] @ even, 0)
-    if kernel.fine.scheme == "grunwald" and not kernel.fine.symmetric:  # it is monotone, and so its band must be
+    if kernel.fine.scheme.monotone and not kernel.fine.symmetric:  # then so must its band be
         even = np.maximum(even, np.abs(odd))
     return np.concatenate([(-even - odd)[::-1], [row_sum + 2 * even.sum()], odd - even])
 

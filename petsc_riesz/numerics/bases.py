@@ -39,10 +39,10 @@ class SineBasis:
     backward = forward
 
 
-def line_matrix(kernel: Kernel, fitted: bool) -> tuple[Array, Array]:
+def line_matrix(kernel: Kernel) -> tuple[Array, Array]:
     """A symmetric matrix S and a vector q, such that the axis's matrix is diag(1/q) S diag(q)."""
     matrix, n = kernel.dense(), kernel.n
-    if not fitted or not kernel.ends.absorbs:
+    if not kernel.scheme.fitted or not kernel.ends.absorbs:
         return matrix, np.ones(n)
     low, high = combined(End.of(kernel, False), End.of(kernel, True), kernel.ends.distances(np.arange(n), n))
     weight, gain = 1 + low.excess + high.excess, low.gain + high.gain

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from .ends import Ends
 from .grid import Array
 from .kernels import Kernel
+from .schemes import Upwind
 
 # Two axes within this factor of each other are halved together. Halving weakens an axis by 2^order, so
 # about 2 keeps the strongest pair closest to even.
@@ -53,11 +54,11 @@ class LevelKernel:
         if self.fine.symmetric:
             return 0.0
         half, shortest = self._matched([math.pi / 2, math.pi])
-        return max((2 if self.fine.scheme == "grunwald" else _DAMPING) * abs(half.imag) - shortest.real, 0.0)
+        return max((2 if self.fine.scheme.monotone else _DAMPING) * abs(half.imag) - shortest.real, 0.0)
 
     def _matched(self, theta: ArrayLike) -> NDArray:
         half = np.divide(theta, 2)
-        if self.fine.scheme == "upwind":
+        if self.fine.scheme == Upwind():  # each level has its own
             return self.fine.symbol(theta) / self.ratio
         values = self.fine.symbol(2 * (fine := np.arcsin(np.sin(half) / self.ratio)))
         if self.fine.symmetric or self.n == self.fine.n:

@@ -11,7 +11,7 @@ from scipy.linalg import toeplitz
 
 from .ends import Ends
 from .grid import Array
-from .schemes import SCHEMES, Binomial
+from .schemes import Binomial, Centered, Scheme
 from .tempering import Tempered
 
 
@@ -27,7 +27,7 @@ class Kernel:
     spacing: float
     ends: Ends
     order: float
-    scheme: str = "centered"
+    scheme: Scheme = Centered()
     skew: float = 0.0
     tempering: float = 0.0
 
@@ -37,12 +37,10 @@ class Kernel:
 
     @cached_property
     def _pieces(self) -> list[Binomial] | list[Tempered]:
-        if self.scheme == "upwind":  # of a drift toward the side of the skew
-            return [Binomial(1, float(self.skew > 0), float(self.skew < 0))]
-        pieces = [piece for piece in SCHEMES[self.scheme](self.order, self.skew) if piece.weight]
+        pieces = [piece for piece in self.scheme.pieces(self.order, self.skew) if piece.weight]
         if not self.tempering or self.order == 2:
             return pieces
-        return [Tempered(pieces, self.order, self.skew, self.tempering * self.spacing, self.scheme == "grunwald")]
+        return [Tempered(pieces, self.order, self.skew, self.tempering * self.spacing, self.scheme.monotone)]
 
     def entries(self, lags: range) -> Array:
         """Those of the whole line: the entry of lag k acts from point j on point j + k."""

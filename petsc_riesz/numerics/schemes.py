@@ -8,8 +8,9 @@ that a rank can ask for its own part of a long column.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,28 +78,79 @@ def exponents(order: float, skew: float) -> tuple[float, float]:
     return (order + difference) / 2, (order - difference) / 2
 
 
-def _centered(order: float, skew: float) -> list[Binomial]:
-    """With skew, the average with its own shift by one point is of second order again."""
-    a, b = exponents(order, skew)
-    share, size = abs(a - b) / 2, 1 / math.cos(math.pi * (a - b) / 2)
-    return [Binomial(size * (1 - share), a, b), Binomial(size * share, a, b, 1 if a < b else -1)]
+@dataclass(frozen=True)
+class Scheme(ABC):
+    """A way to difference a derivative. The rest of the package knows one only by these traits."""
+
+    name: ClassVar[str]
+    fitted: ClassVar[bool] = False  # whether it follows the edge, and the data, between the points
+    monotone: ClassVar[bool] = False  # whether no rate is ever negative, at the price of first order
+    general: ClassVar[bool] = True  # whether it takes skew and tempering
+    isotropic: ClassVar[bool] = False  # whether it has a form for the fractional Laplacian
+    compact: ClassVar[bool] = True  # whether at order 2 it is the stencil of three points
+
+    @abstractmethod
+    def pieces(self, order: float, skew: float) -> list[Binomial]:
+        """Its symbol is their sum."""
+
+    def lowest_order(self, one_sided: bool) -> int:
+        """It takes the orders above this one. `one_sided` says whether the operator has skew or drift."""
+        return 0
 
 
-def _centered4(order: float, skew: float) -> list[Binomial]:
-    return [Binomial(1, order / 2, order / 2), Binomial(order / 24, order / 2 + 1, order / 2 + 1)]
+class Centered(Scheme):
+    """Ortigueira's fractional centred differences. With skew, their mean with a shift by one point is second order."""
+
+    name = "centered"
+    isotropic = True
+
+    def pieces(self, order: float, skew: float) -> list[Binomial]:
+        a, b = exponents(order, skew)
+        share, size = abs(a - b) / 2, 1 / math.cos(math.pi * (a - b) / 2)
+        return [Binomial(size * (1 - share), a, b), Binomial(size * share, a, b, 1 if a < b else -1)]
 
 
-def _grunwald(order: float, skew: float) -> list[Binomial]:
-    """Shifted by a point above order 1, which makes it monotone. At order 1 `centered` is so already."""
-    if order == 1:
-        return _centered(order, skew)
-    size = 1 / abs(2 * math.cos(math.pi * order / 2))
-    return [Binomial(size * (1 + sign * skew), *exponents(order, sign)) for sign in (1, -1)]
+class Fitted(Centered):
+    """The same entries, with the changes of `edge_fit` at an absorbing edge."""
+
+    name = "fitted"
+    fitted = True
 
 
-SCHEMES: dict[str, Callable[[float, float], list[Binomial]]] = {
-    "fitted": _centered,
-    "centered": _centered,
-    "centered4": _centered4,
-    "grunwald": _grunwald,
-}
+class Centered4(Scheme):
+    """Centred differences, with the next term of the symbol's series."""
+
+    name = "centered4"
+    general = compact = False
+
+    def pieces(self, order: float, skew: float) -> list[Binomial]:
+        return [Binomial(1, order / 2, order / 2), Binomial(order / 24, order / 2 + 1, order / 2 + 1)]
+
+
+class Grunwald(Scheme):
+    """The Grünwald-Letnikov formulas. Above order 1 they are shifted by a point, as Meerschaert and Tadjeran did."""
+
+    name = "grunwald"
+    monotone = True
+
+    def pieces(self, order: float, skew: float) -> list[Binomial]:
+        if order == 1:  # where the formulas have a pole, and `centered` is monotone already
+            return Centered().pieces(order, skew)
+        size = 1 / abs(2 * math.cos(math.pi * order / 2))
+        return [Binomial(size * (1 + sign * skew), *exponents(order, sign)) for sign in (1, -1)]
+
+    def lowest_order(self, one_sided: bool) -> int:
+        return 0 if one_sided else 1  # without skew or drift, `centered` is monotone too, and more accurate
+
+
+class Upwind(Scheme):
+    """The first difference of a drift toward the side of the skew. Preconditioners use it, and users cannot name it."""
+
+    name = "upwind"
+    monotone = True
+
+    def pieces(self, order: float, skew: float) -> list[Binomial]:
+        return [Binomial(1, float(skew > 0), float(skew < 0))]
+
+
+SCHEMES = {scheme.name: scheme for scheme in (Fitted(), Centered(), Centered4(), Grunwald())}

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import InputError, suggestion
 from .grid import AXIS_NAMES, Grid, per_axis
 from .kernels import Kernel
-from .schemes import SCHEMES
+from .schemes import SCHEMES, Scheme
 
 FORMS = ("conservative", "pointwise")
 COEFFICIENTS = ("diffusivity", "skew", "velocity")  # those that may be fields
@@ -27,7 +27,7 @@ class Stiffness:
     grid: Grid
     orders: tuple[float, ...]
     diffusivity: Coefficient
-    scheme: str
+    scheme: Scheme
     skew: Coefficient
     tempering: tuple[float, ...]
     velocity: Coefficient
@@ -58,7 +58,7 @@ class Stiffness:
             grid=grid,
             orders=_numbers("orders", orders, grid),
             diffusivity=_coefficient("diffusivity", diffusivity, grid),
-            scheme=scheme,
+            scheme=SCHEMES[scheme],
             skew=_coefficient("skew", skew, grid),
             tempering=_numbers("tempering", tempering, grid),
             velocity=_coefficient("velocity", velocity, grid),
@@ -73,11 +73,10 @@ class Stiffness:
     def _faults(self, axis: int) -> Iterator[str]:
         order, k, skew, rate = self.orders[axis], self.diffusivity[axis], self.skew[axis], self.tempering[axis]
         on, h, speed = f"on axis {AXIS_NAMES[axis]}", self.grid.spacing[axis], self.velocity[axis]
-        # Without skew or drift, `centered` is monotone too, and more accurate.
-        lowest = int(self.scheme == "grunwald" and not self.one_sided)
+        scheme, lowest = self.scheme, self.scheme.lowest_order(self.one_sided)
         if not lowest < order <= 2:
             remedy = '; use scheme "centered"' if 0 < order <= lowest else ""
-            yield f"order {order:g} {on}: the {self.scheme} scheme needs {lowest} < order <= 2{remedy}"
+            yield f"order {order:g} {on}: the {scheme.name} scheme needs {lowest} < order <= 2{remedy}"
         if k is not None and not 0 <= k < math.inf:
             yield f"diffusivity {k:g} {on}: it must be finite, and not negative"
         if k != 0 and abs(math.log10(k or 1) - order * math.log10(h)) > 100:
@@ -97,8 +96,8 @@ class Stiffness:
             yield f"skew {on}: a reflecting edge mirrors the jumps, so they cannot favour a side"
         if skew is None and self.form == "conservative":
             yield f'skew {on} varies, which needs form "pointwise"'
-        if self.scheme == "centered4" and (skew != 0 or rate):
-            yield f'the centered4 scheme takes no skew or tempering {on}: use scheme "centered" or "fitted"'
+        if not scheme.general and (skew != 0 or rate):
+            yield f'the {scheme.name} scheme takes no skew or tempering {on}: use scheme "centered" or "fitted"'
         if self.isotropic:
             yield from self._isotropic_faults(axis)
 
@@ -108,8 +107,8 @@ class Stiffness:
         for name in ("orders", "diffusivity", "tempering"):
             if len(set(getattr(self, name))) > 1:
                 yield f"{name} differs between the axes: an isotropic operator takes one value"
-        if self.scheme not in ("centered", "fitted"):
-            yield f'the {self.scheme} scheme has no isotropic form: use scheme "centered" or "fitted"'
+        if not self.scheme.isotropic:
+            yield f'the {self.scheme.name} scheme has no isotropic form: use scheme "centered" or "fitted"'
 
     @property
     def one_sided(self) -> bool:
@@ -123,9 +122,8 @@ class Stiffness:
 
     def kernel(self, axis: int, skew: float = 0.0) -> Kernel:
         grid, order = self.grid, self.orders[axis]
-        scheme = "centered" if self.scheme == "fitted" else self.scheme
         place = grid.shape[axis], grid.spacing[axis], grid.ends[axis]
-        return Kernel(*place, order, scheme, skew if order < 2 else 0.0, self.tempering[axis])
+        return Kernel(*place, order, self.scheme, skew if order < 2 else 0.0, self.tempering[axis])
 
     def particulars(self) -> dict[str, Any]:
         """What sets it apart from a plain sum of Riesz derivatives between absorbing edges."""
@@ -140,7 +138,12 @@ class Stiffness:
         return found
 
     def __str__(self) -> str:
-        shown = {"orders": self.orders, "diffusivity": self.diffusivity, **self.particulars(), "scheme": self.scheme}
+        shown = {
+            "orders": self.orders,
+            "diffusivity": self.diffusivity,
+            **self.particulars(),
+            "scheme": self.scheme.name,
+        }
         return ", ".join([f"{self.grid} points", *(f"{name} {_words(value)}".strip() for name, value in shown.items())])
 
 

@@ -31,7 +31,7 @@ class Identity:
             "bounds": [list(pair) for pair in run.grid.bounds],
             "orders": list(stiffness.orders),
             "diffusivity": list(stiffness.diffusivity),
-            "scheme": stiffness.scheme,
+            "scheme": stiffness.scheme.name,
             "method": run.stepper.description,
             "time step": stepping,
         }

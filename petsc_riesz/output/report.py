@@ -42,7 +42,7 @@ class Report(Observer):
             "problem": run.problem.name,
             "shape": run.grid.shape,
             "orders": stiffness.orders,
-            "scheme": stiffness.scheme,
+            "scheme": stiffness.scheme.name,
             "ranks": run.comm.size,
             **run.integrator.figures(),
             "unresolved": run.unresolved,

@@ -19,9 +19,9 @@ from .product import FoldedProduct
 Spectrum = Callable[[Array], Array]  # from the sums of the axes' eigenvalues to what they are divided by
 
 
-def eigenbases(kernels: Sequence[Kernel], fitted: bool, comm: MPI.Comm) -> list[EigenBasis]:
+def eigenbases(kernels: Sequence[Kernel], comm: MPI.Comm) -> list[EigenBasis]:
     """Collective. One rank solves each half problem, so that all agree on the eigenvectors' signs."""
-    lines = {kernel: line_matrix(kernel, fitted) for kernel in kernels}
+    lines = {kernel: line_matrix(kernel) for kernel in kernels}
     jobs = [(kernel, odd) for kernel in lines for odd in (False, True)]
     mine = {(k, odd): np.linalg.eigh(half_problem(lines[k][0], odd)) for k, odd in jobs[comm.rank :: comm.size]}
     if comm.size > 1:

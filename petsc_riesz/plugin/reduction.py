@@ -65,9 +65,7 @@ class Reduction:
             edge_gain=transport.edge_gain,
             plain=transport.plain and added is None and self._whole,
         )
-        self.symmetric = self._surrogate.symmetric and not (
-            self._surrogate.plain and transport.stiffness.scheme == "fitted"
-        )
+        self.symmetric = self._surrogate.symmetric and not (self._surrogate.plain and transport.stiffness.scheme.fitted)
         self.unit = self._surrogate.diagonal + self._surrogate.shift_range[0] or 1.0
         self._inward = [self._inverse(factor) for factor in (self._rows, self._columns)]
         self._gains: dict[bool, float] = {}

@@ -9,6 +9,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..numerics.grid import Array, Box, Grid
+from ..numerics.schemes import Centered
 from ..parallel.window import Window, same_points
 from ..transport.assembly import Transport
 from ..transport.surrogate import Strand, drift_strands
@@ -58,7 +59,7 @@ class Moments:
             return (values if factor is None else values / factor).reshape(partition.local_shape)
 
         for axis, h in enumerate(stiffness.grid.spacing):
-            kernel = replace(stiffness.kernel(axis), order=2.0, scheme="centered", tempering=0.0)
+            kernel = replace(stiffness.kernel(axis), order=2.0, scheme=Centered(), tempering=0.0)
             spread, speed = scaled(self.diffusivity[axis]), scaled(self.velocity[axis])
             noise = 1e-6 * np.abs(scaled(self.diagonal))
             # Upwind differences bring a diffusion of their own.

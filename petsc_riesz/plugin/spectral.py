@@ -94,8 +94,7 @@ class FastDiagonalization(_ByAxes):
                 f"the grid {stiffness.grid} has an axis of more than {LONGEST_AXIS} points, "
                 "too long for FastDiagonalizationPC: use MultigridPC"
             )
-        fitted = stiffness.scheme == "fitted"
-        bases = eigenbases(self._kernels, fitted, partition.comm)
+        bases = eigenbases(self._kernels, partition.comm)
         bases = [basis.transposed() for basis in bases] if surrogate.transposed else bases
         self._solver = DiagonalizedSolve(partition, bases, self._weights)
         self._faithful = not stiffness.couples_axes
@@ -127,7 +126,7 @@ class Fourier(_Spectral):
                         axis, stiffness.skew[axis] or 0
                     ).symbol(theta)
                 if speed := stiffness.velocity[axis]:
-                    line = line + drift_symbol(speed / h, theta, stiffness.scheme == "grunwald")
+                    line = line + drift_symbol(speed / h, theta, stiffness.scheme.monotone)
                 total = total + along(line, axis, grid.ndim)
             return total
 

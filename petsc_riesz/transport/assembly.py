@@ -48,7 +48,7 @@ class Transport:
         ]
         self.terms = [term for process in self.processes[::-1] for term in process.terms]
         self.drifts = [
-            Drift(domain, axis, values["velocity"][axis], stiffness.scheme == "grunwald")
+            Drift(domain, axis, values["velocity"][axis], stiffness.scheme.monotone)
             for axis, speed in enumerate(stiffness.velocity)
             if speed != 0
         ]
@@ -116,7 +116,7 @@ class Transport:
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """y = K x, but for the `gain` on the diagonal, and with any value outside the domain."""
         x, y = x.reshape(self.partition.local_shape), y.reshape(self.partition.local_shape)
-        if self._live is not None and (transposed or self.drifts or self.stiffness.scheme != "fitted"):
+        if self._live is not None and (transposed or self.drifts or not self.stiffness.scheme.fitted):
             x = np.multiply(x, self._live, out=self._spare(2))
         if not self.terms:
             y[...] = 0
@@ -152,9 +152,7 @@ class Transport:
         ]
         total = sum(parts, np.zeros(()))
         if self._live is not None and (
-            not (self.symmetric and self.terms)
-            or None in self.stiffness.diffusivity
-            or self.stiffness.scheme == "fitted"
+            not (self.symmetric and self.terms) or None in self.stiffness.diffusivity or self.stiffness.scheme.fitted
         ):
             total = np.where(self._live, total, sum(s.mean * s.kernel.centre for s in self._strands(None)) or 1.0)
         return flat(total, self.partition.local_shape)
@@ -196,7 +194,7 @@ class Transport:
     @cached_property
     def edge_gain(self) -> Array | None:
         """What the fit adds to the diagonal on a domain that is not a box."""
-        if self._live is None or self.stiffness.scheme != "fitted":
+        if self._live is None or not self.stiffness.scheme.fitted:
             return None
         gain = sum(process.diffusivity * np.maximum(process.edge_gain, 0) for process in self.processes) + np.zeros(
             self.partition.local_shape

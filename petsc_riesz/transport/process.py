@@ -126,7 +126,7 @@ class Process:
     @property
     def fitted(self) -> bool:
         absorbs = self._live is not None or any(self.domain.grid.ends[axis].absorbs for axis in self.axes)
-        return self.stiffness.scheme == "fitted" and absorbs
+        return self.stiffness.scheme.fitted and absorbs
 
     @cached_property
     def tangent(self) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..numerics.grid import Array
 from ..numerics.kernels import Kernel
+from ..numerics.schemes import Upwind
 from ..numerics.stiffness import Stiffness
 from ..parallel.agree import extremes
 from ..parallel.partition import Partition
@@ -56,7 +57,7 @@ def drift_strands(stiffness: Stiffness, axis: int, velocity: Any, partition: Par
     return [
         strand
         for sign in (1.0, -1.0)
-        for kernel in [replace(stiffness.kernel(axis), order=1.0, scheme="upwind", skew=sign, tempering=0.0)]
+        for kernel in [replace(stiffness.kernel(axis), order=1.0, scheme=Upwind(), skew=sign, tempering=0.0)]
         for strand in Strand.of(axis, kernel, (sign * velocity + abs(velocity)) / 2, "drift", partition)
     ]
 
