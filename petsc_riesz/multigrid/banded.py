@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -14,7 +13,6 @@ from petsc4py import PETSc
 from ..numerics import stencil
 from ..numerics.bands import REACH, band, shortfall
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
-from ..numerics.ends import ABSORBING_ENDS
 from ..numerics.grid import Array, Box
 from ..parallel.agree import extremes
 from ..parallel.events import event
@@ -22,7 +20,8 @@ from ..parallel.partition import Partition
 from ..parallel.window import Window, widened
 from ..relaxation.spectrum import Spectrum
 from ..transport.domain import stretch
-from ..transport.surrogate import Strand, Surrogate
+from ..transport.strands import Strand
+from ..transport.surrogate import Surrogate
 from .level import Level, penalised_shift, shell
 from .stencils import AxisStencil, packed
 from .transfer import Transfer
@@ -52,9 +51,9 @@ class BandedLevel(Level):
         if finer is not None:
             exponents = [finer._exponent(axis) for axis in range(len(fine))]
             self.transfer = Transfer(finer.partition, partition, self._ends, exponents)
-            self._true = [self._averaged(strand) for strand in finer._true]
+            self._true = [strand.coarsened(self.transfer.averaged) for strand in finer._true]
         self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self._true]
-        self.strands = [strand.times(self._stiffening(number)) for number, strand in enumerate(self._true)]
+        self.strands = [strand.scaled(self._stiffening(number)) for number, strand in enumerate(self._true)]
         centres = [self._volume * band(kernel)[REACH] for kernel in self._kernels]
         self._mean = sum(strand.mean * centre for strand, centre in zip(self.strands, centres))
         self._centre = np.ravel(sum(strand.weight * centre for strand, centre in zip(self.strands, centres)))
@@ -63,14 +62,6 @@ class BandedLevel(Level):
         self._windows: dict[int, Window] = {}
         self._bands: dict[tuple[int, type], list[NDArray]] = {}
         self._blocks: dict[tuple[int, type], tuple[stencil.Block, NDArray]] = {}
-
-    def _averaged(self, strand: Strand) -> Strand:
-        """A conservative rate is the product of two roots, so it is those that are averaged."""
-        if not isinstance(strand.weight, np.ndarray):
-            return strand
-        if strand.form == "conservative":
-            return replace(strand, weight=self.transfer.averaged(np.sqrt(strand.weight)) ** 2)
-        return replace(strand, weight=self.transfer.averaged(strand.weight))
 
     def _stiffening(self, number: int) -> float:
         """A factor on a strand, which makes up for what the finer levels do to this level's long waves.
@@ -99,7 +90,7 @@ class BandedLevel(Level):
         pairs = [
             (s.mean * samples(k).half, s.kernel.order)
             for s, k in zip(self.strands, self._kernels)
-            if s.axis == axis and s.form != "drift"
+            if s.axis == axis and s.diffuses
         ]
         return 1 - _STEEPNESS * (1 - max(pairs, default=(0, 2))[1] / 2)
 
@@ -136,7 +127,7 @@ class BandedLevel(Level):
         shift = self._shift.reshape(self.partition.local_shape)
         for strand, kernel in zip(self.strands, self._kernels):
             points = self.partition.box[strand.axis]
-            if strand.form == "drift" or not shift.size:
+            if not (strand.diffuses and shift.size):
                 continue
             behind = 1 - (not self._fitted) / kernel.ratio  # a fitted scheme's own solution is not behind
             spring = (band(kernel)[REACH + 1] + band(kernel)[REACH - 1]) / 2
@@ -250,14 +241,7 @@ class BandedLevel(Level):
         matrix = np.zeros(self.partition.sizes)
         for strand, kernel in zip(self.strands, self._kernels):
             factors: list = [np.eye(n) for n in self.grid.shape]
-            factors[strand.axis] = line = self._volume * kernel.dense()
-            if strand.form == "drift" and kernel.fine.ends.walled:
-                line[...] = self._volume * LevelKernel(replace(kernel.fine, ends=ABSORBING_ENDS), kernel.n).dense()
-                line -= np.diag(line.sum(axis=0))
-            whole, weight = reduce(np.kron, factors[::-1]), np.ravel(strand.weight)
-            if strand.form == "conservative" and strand.varies:
-                between = np.sqrt(np.outer(weight, weight)) * whole
-                matrix += between + np.diag(weight * whole.sum(axis=0) - between.sum(axis=0))
-            else:
-                matrix += whole * (weight if strand.form == "drift" else weight[:, None])
+            factors[strand.axis] = self._volume * kernel.dense()
+            whole = reduce(np.kron, factors[::-1])
+            matrix += strand.dense(whole)
         return matrix.T if self._transposed else matrix

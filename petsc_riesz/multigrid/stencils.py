@@ -7,17 +7,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.bands import REACH, WIDTH, band, negative_rates
+from ..numerics.bands import REACH, WIDTH, band
 from ..numerics.coarsening import LevelKernel
 from ..numerics.ends import Ends
 from ..numerics.grid import Box, along
 from ..parallel.partition import Partition
 from ..parallel.window import Window
-from ..transport.domain import stretch
-from ..transport.local import bridges
-from ..transport.surrogate import Strand
+from ..transport.domain import at_lags, stretch
+from ..transport.strands import Strand
 
-LAGS = range(-REACH, REACH + 1)
+LAGS = np.arange(-REACH, REACH + 1)
 
 
 class AxisStencil:
@@ -34,67 +33,64 @@ class AxisStencil:
         transposed: bool,
     ) -> None:
         """Collective. `block` gives the indices on each axis, for a rank's own box."""
-        self._axis, self._n, self._ndim = axis, level.shape[axis], len(level.shape)
-        self._indices = block(level.box)[axis][: None if level.box[axis] else 0]
+        self._axis, self._level, self._block, self._real = axis, level, block, real
+        self._n, self._ndim = level.shape[axis], len(level.shape)
+        self._margin = REACH * transposed  # a row of the transpose takes an entry from each row that near
+        self._indices = self._widened(block(level.box)[axis], self._margin) if level.box[axis] else np.arange(0)
         self.entries: list = [np.zeros((1,) * self._ndim, real)] * WIDTH
         for strand in strands:
             row: NDArray = (scale * strand.mean * band(LevelKernel(strand.kernel, self._n))).astype(real)
-            weights = self._weights(strand, level, block, real) if strand.varies else [1] * WIDTH
-            own = self._weighted(strand, row, weights, transposed)
+            bands = self._bands(strand, row)
+            own = self._transposed(bands) if transposed else bands
             self.entries = [total + part for total, part in zip(self.entries, own)]
 
-    def _weights(self, strand: Strand, level: Partition, block: Callable[[Box], Sequence[NDArray]], real: type) -> list:
-        """Collective. At each lag from the block's points, over their mean; for a conservative strand, the roots."""
+    @staticmethod
+    def _widened(indices: NDArray, depth: int) -> NDArray:
+        """They run on past the ends of the axis."""
+        return indices[0] + np.arange(-depth, len(indices) + depth) if len(indices) else indices
+
+    def _bands(self, strand: Strand, row: NDArray) -> NDArray:
+        """Collective. Indexed [lag, z, y, x]."""
+        ends, entries = strand.kernel.ends, row.reshape(WIDTH, *[1] * self._ndim)
+        opposite = entries[::-1]
+        if ends.walled and not strand.kernel.symmetric:  # a mirrored jump goes the other way
+            partners = np.add.outer(LAGS, along(self._indices, self._axis, self._ndim))
+            mirrored = (ends.low.mirrors & (partners < 0)) | (ends.high.mirrors & (partners >= self._n))
+            entries, opposite = np.where(mirrored, opposite, entries), np.where(mirrored, entries, opposite)
+        if strand.varies:
+            entries = strand.stencil(row, entries, opposite, self._factors(strand))
+        return self._folded(entries, ends) if ends.walled else entries
+
+    def _factors(self, strand: Strand) -> NDArray:
+        """Collective. Those of the weights over their mean, at each lag from the points."""
 
         def wider(box: Box) -> list[NDArray]:
-            indices = list(block(box))
-            if len(own := indices[self._axis]):
-                indices[self._axis] = strand.kernel.ends.nearest_points(
-                    own[0] + np.arange(-REACH, len(own) + REACH), self._n
-                )
+            indices = list(self._block(box))
+            partners = self._widened(indices[self._axis], self._margin + REACH)
+            indices[self._axis] = strand.kernel.ends.nearest_points(partners, self._n)
             return indices
 
-        wide = Window(level, wider, level).gather((strand.weight / strand.mean).astype(real))
-        wide = np.sqrt(wide) if strand.form == "conservative" else wide
-        return [wide[stretch(self._axis, k, len(self._indices))] for k in range(WIDTH)]
+        weights = Window(self._level, wider, self._level).gather((strand.weight / strand.mean).astype(self._real))
+        return at_lags(strand.factors(weights), self._axis, REACH)
 
-    def _weighted(self, strand: Strand, row: NDArray, weights: list, transposed: bool) -> list:
-        here, walled = weights[REACH], strand.kernel.ends.walled
-        facing = row[::-1] if transposed else row
-        if strand.form == "conservative":
-            entries = [c * here * there for c, there in zip(facing, weights)]
-            lost = sum(c * there for lag, c, there in zip(LAGS, row[::-1], weights) if lag)
-            entries[REACH] = here * (here * row.sum() - lost)
-            if strand.varies and negative_rates(row).any():
-                springs = bridges(row, weights, mild=1.5)  # Jacobi needs them sooner than the operator does
-                entries = [entry - spring for entry, spring in zip(entries, springs)]
-                entries[REACH] += sum(springs)
-        elif (strand.form == "drift") != transposed:
-            entries = [c * there for c, there in zip(facing, weights)]
-        else:
-            entries = [c * here for c in facing]
-        if walled and strand.form == "drift":  # nothing passes the wall
-            inside = [
-                along((self._indices + lag >= 0) & (self._indices + lag < self._n), self._axis, self._ndim)
-                for lag in LAGS
-            ]
-            entries = [entry * within for entry, within in zip(entries, inside)]
-            entries[REACH] = -here * sum(c * within for lag, c, within in zip(LAGS, row[::-1], inside) if lag)
-        elif walled:
-            entries = self._folded(entries, strand.kernel.ends)
-        return entries
-
-    def _folded(self, entries: list, ends: Ends) -> list:
-        """What would come from beyond a reflecting edge comes from the mirror image."""
-        shape = np.broadcast_shapes(along(self._indices, self._axis, self._ndim).shape, *map(np.shape, entries))
-        folded = [np.array(np.broadcast_to(entry, shape)) for entry in entries]
+    def _folded(self, bands: NDArray, ends: Ends) -> NDArray:
+        """What would come from beyond an end that does not absorb comes from the point that stands for it."""
+        points = along(self._indices, self._axis, self._ndim)
+        folded = np.array(np.broadcast_to(bands, np.broadcast_shapes(bands.shape, points.shape)))
         for place in np.flatnonzero((self._indices < REACH) | (self._indices >= self._n - REACH)):
             point, at = int(self._indices[place]), stretch(self._axis, int(place), 1)
-            for lag, mirrored in zip(LAGS, ends.nearest_points(point + np.array(LAGS), self._n) - point):
-                if mirrored != lag:
-                    folded[REACH + mirrored][at] += folded[REACH + lag][at]
+            partners = np.rint(ends.represented(point + LAGS, (-0.5, self._n - 0.5))).astype(int)
+            for lag, other in zip(LAGS, partners - point):
+                if other != lag and 0 <= point < self._n:
+                    folded[REACH + other][at] += folded[REACH + lag][at]
                     folded[REACH + lag][at] = 0
         return folded
+
+    def _transposed(self, bands: NDArray) -> Sequence[NDArray]:
+        """The entry of a lag is that of the opposite lag, in the row of the partner."""
+        if bands.shape[-1 - self._axis] == 1:
+            return list(bands[::-1])
+        return [at_lags(band, self._axis, REACH)[k] for k, band in enumerate(bands[::-1])]
 
 
 def packed(entries: Sequence[NDArray]) -> NDArray:

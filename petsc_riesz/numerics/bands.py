@@ -5,7 +5,11 @@ A level has to treat only the short waves correctly, since the next one takes ov
 
 from __future__ import annotations
 
-from functools import lru_cache
+import math
+from collections.abc import Sequence
+from functools import lru_cache, reduce
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +51,22 @@ def _least_squares(matrix: Array, values: Array, weights: Array) -> Array:
 def negative_rates(row: Array) -> Array:
     """From the entries of a row around its diagonal: at each distance, the size of the more negative rate."""
     return np.maximum(np.maximum(row, row[::-1]), 0) * (np.arange(len(row)) != len(row) // 2)
+
+
+@np.errstate(all="ignore")
+def bridges(row: Array, roots: Sequence[Array], mild: float) -> list[Any]:
+    """For each lag, a spring that cancels the row's negative rate beside a step in K of twice the `mild` one.
+
+    There is none up to the `mild` one. `roots` are those of K at the same lags, and 0 outside the domain.
+    """
+    middle, springs = len(roots) // 2, []
+    steps = [
+        np.where(a * b > 0, np.clip(2 * np.abs(np.log2(a / b)) - math.log2(mild), 0, 1), 0) for a, b in pairwise(roots)
+    ]
+    for k, (rate, there) in enumerate(zip(negative_rates(row), roots)):
+        beside = reduce(np.maximum, steps[max(min(k, middle) - 1, 0) : max(k, middle) + 1]) if rate else 0
+        springs.append(rate and rate * beside * roots[middle] * np.where(there > 0, there, roots[middle]))
+    return springs
 
 
 @lru_cache(maxsize=1024)

@@ -76,7 +76,7 @@ class LevelKernel:
         period = self.fine.ends.embedding(self.n).length if self.fine.ends.closed else 32 * self.n + 512
         column = np.fft.irfft(self.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
         i, j = np.ogrid[: self.n, : self.n]
-        return column[i - j] + (column[i + j + 1] if self.fine.ends.walled else 0)
+        return column[i - j] + (column[-1 - i - j] if self.fine.ends.walled else 0)
 
 
 @lru_cache(maxsize=1024)

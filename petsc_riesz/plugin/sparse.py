@@ -12,7 +12,7 @@ from ..numerics.grid import Array, Box, Grid
 from ..numerics.schemes import Centered
 from ..parallel.window import Window, same_points
 from ..transport.assembly import Transport
-from ..transport.surrogate import Strand, drift_strands
+from ..transport.strands import ConservativeStrand, Strand, drift_strands
 from .layout import Layout
 
 
@@ -64,8 +64,9 @@ class Moments:
             noise = 1e-6 * np.abs(scaled(self.diagonal))
             # Upwind differences bring a diffusion of their own.
             spread = spread - np.abs(speed) * h / 2
-            strands += Strand.of(axis, kernel, spread * (spread > noise * h**2), "conservative", partition)
-            strands += drift_strands(stiffness, axis, speed * (np.abs(speed) > noise * h), partition)
+            strands += ConservativeStrand.of(axis, kernel, spread * (spread > noise * h**2), partition)
+            speed = speed * (np.abs(speed) > noise * h)
+            strands += drift_strands(stiffness.grid, axis, speed, speed, partition)
         return strands
 
 

@@ -17,7 +17,7 @@ from .domain import Domain
 from .drift import Drift
 from .local import Local
 from .process import Coefficients, Plans, Process, Term, times
-from .surrogate import Strand, drift_strands
+from .strands import ConservativeStrand, Strand, drift_strands
 
 _RANGES = {
     "diffusivity": (0, 1e150, "it must not be negative, nor above 1e150"),
@@ -182,13 +182,14 @@ class Transport:
                 inside = np.broadcast_to(weight, self._live.shape)[self._live]
                 total, count = self.partition.comm.allreduce(np.array([inside.sum(), inside.size]))
                 weight = np.where(self._live, weight, total / count)
-            form = "conservative" if process.conservative else "pointwise"
+            kind = ConservativeStrand if process.conservative else Strand
             for axis in process.axes:
                 for kernel, share in process.mixture:
                     line = stiffness.kernel(axis) if process.axis is None else kernel
-                    strands += Strand.of(axis, line, times(weight, share), form, self.partition)
+                    strands += kind.of(axis, line, times(weight, share), self.partition)
         for drift in self.drifts:
-            strands += drift_strands(stiffness, drift.axis, self.values["velocity"][drift.axis], self.partition)
+            velocity = self.values["velocity"][drift.axis]
+            strands += drift_strands(stiffness.grid, drift.axis, velocity, velocity, self.partition)
         return strands
 
     @cached_property

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ..numerics.edge_fit import count_from_ends
@@ -96,6 +97,13 @@ class Domain:
                 points[axis] = self.grid.ends[axis].represented(x, self.grid.bounds[axis])
                 far -= step * (np.ravel(self.inside(points)) == 0)
         return far
+
+
+def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:
+    """From a field with `depth` more points at each end of an axis, a view of it at each lag: [lag, z, y, x]."""
+    if not wide.shape[-1 - axis]:
+        return np.zeros((2 * depth + 1, *wide.shape), wide.dtype)
+    return np.moveaxis(sliding_window_view(wide, 2 * depth + 1, -1 - axis), -1, 0)
 
 
 def stretch(axis: int, start: int, count: int) -> tuple:

@@ -5,61 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..numerics.grid import Array
-from ..numerics.kernels import Kernel
-from ..numerics.schemes import Upwind
 from ..numerics.stiffness import Stiffness
-from ..parallel.agree import extremes
 from ..parallel.partition import Partition
 from ..parallel.window import Window, same_points
-
-
-@dataclass(frozen=True, eq=False)
-class Strand:
-    """A weighted kernel along an axis. The `form` says where a weight that varies is taken.
-
-    "pointwise" takes it at the point that a jump reaches, "conservative" at both ends, and "drift" at
-    the point that it leaves. A drift's kernel is the upwind difference, toward the side of its skew.
-    """
-
-    axis: int
-    kernel: Kernel
-    weight: Any  # a number, or this rank's block
-    mean: float
-    form: Literal["pointwise", "conservative", "drift"] = "pointwise"
-
-    @classmethod
-    def of(cls, axis: int, kernel: Kernel, weight: Any, form: Any, partition: Partition) -> list[Strand]:
-        """Collective. None if the weight is 0, and one with a number if it is constant."""
-        if isinstance(weight, np.ndarray):
-            weight = np.ascontiguousarray(np.broadcast_to(weight, partition.local_shape), float)
-            low, high = extremes(weight, partition.comm)
-            if high - low > 1e-9 * high:
-                return [cls(axis, kernel, weight, partition.comm.allreduce(weight.sum()) / partition.sizes[1], form)]
-            weight = high
-        return [cls(axis, kernel, weight, weight, form)] if weight else []
-
-    @property
-    def varies(self) -> bool:
-        return isinstance(self.weight, np.ndarray)
-
-    def times(self, factor: float) -> Strand:
-        return self if factor == 1 else replace(self, weight=factor * self.weight, mean=factor * self.mean)
-
-
-def drift_strands(stiffness: Stiffness, axis: int, velocity: Any, partition: Partition) -> list[Strand]:
-    """Collective."""
-    return [
-        strand
-        for sign in (1.0, -1.0)
-        for kernel in [replace(stiffness.kernel(axis), order=1.0, scheme=Upwind(), skew=sign, tempering=0.0)]
-        for strand in Strand.of(axis, kernel, (sign * velocity + abs(velocity)) / 2, "drift", partition)
-    ]
+from .strands import Strand
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +37,7 @@ class Surrogate:
 
     @property
     def symmetric(self) -> bool:
-        return all(s.kernel.symmetric and (s.form == "conservative" or not s.varies) for s in self.strands)
+        return all(strand.symmetric for strand in self.strands)
 
     @property
     def diagonal(self) -> float:
@@ -105,7 +60,7 @@ class Move:
             Window(target, same_points, surrogate.partition),
         )
         self._source, self._target = surrogate.partition, target
-        self._strands = [replace(s, weight=self.there.gather(s.weight)) if s.varies else s for s in surrogate.strands]
+        self._strands = [strand.moved(self.there.gather) for strand in surrogate.strands]
 
     def __call__(self, surrogate: Surrogate) -> Surrogate:
         def moved(values: Any) -> Any:
