@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..numerics.grid import Array, as_typed
-from .terms import BRANCHES, Term
+from .terms import Term
+from .tracing import traced
 
 SAMPLES = 10_240  # intervals of the scan, so that a feature of end/10,000 holds one of its times
 _POINTS = 256  # at about this many, a part is followed that mixes t and the coordinates
@@ -38,7 +38,7 @@ def scan(term: Term, known: Mapping[str, Any], shape: tuple[int, ...], end: floa
     history, times = History(), np.linspace(0, end, SAMPLES + 1)
     times[[0, -1]] = 1e-13 * end, (1 - 1e-13) * end
     with np.errstate(all="ignore"):
-        tree = _traced(term, known, end) if term.opaque else term
+        tree = traced(term, ["t"], {**known, "t": np.float64(end / math.pi)}) if term.opaque else term
         for part in tree.parts() if tree else ():
             if part.branch is not None and part.variables == {"t"}:
                 history.switches += _switches(part, np.union1d(times, history.switches))
@@ -48,37 +48,6 @@ def scan(term: Term, known: Mapping[str, Any], shape: tuple[int, ...], end: floa
             _add_jumps(history, signals, times, values)
     history.switches = [float(as_typed(time, 16 * time)) for time in history.switches]
     return history
-
-
-class _Tracer(NDArrayOperatorsMixin):
-    """Stands in for t, and records what a function does with it."""
-
-    def __init__(self, term: Term) -> None:
-        self.term = term
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if method != "__call__" or keywords or ufunc.nout > 1 or ufunc.signature:
-            return NotImplemented
-        return _Tracer(Term.of(ufunc, *map(_as_term, inputs), branch=BRANCHES.get(ufunc)))
-
-    def __array_function__(self, function: Any, types: Any, inputs: Any, keywords: Any) -> Any:
-        return _Tracer(Term.of(np.where, *map(_as_term, inputs))) if function is np.where else NotImplemented
-
-    def __bool__(self) -> bool:
-        raise TypeError("the function branches on t")
-
-
-def _as_term(value: Any) -> Term:
-    return value.term if isinstance(value, _Tracer) else Term.constant(np.array(value))
-
-
-def _traced(call: Term, known: Mapping[str, Any], end: float) -> Term | None:
-    try:
-        tree = _as_term(call({**known, "t": _Tracer(Term.variable("t"))}))
-        now = {**known, "t": np.float64(end / math.pi)}
-        return tree if np.allclose(tree(now), call(now), rtol=1e-9, atol=0, equal_nan=True) else None
-    except Exception:  # whatever the function makes of an argument that is not a number
-        return None
 
 
 def _switches(part: Term, times: Array) -> list[float]:
