@@ -13,14 +13,9 @@ import numpy as np
 from scipy import special
 
 from ..errors import InputError, suggestion
-from .terms import BRANCHES, MAX_DEPTH, WHOLE_POWERS, Function, Term
+from .terms import BRANCHES, MAX_DEPTH, WHOLE_POWERS, Chain, Function, Term, Truth
 
 MAX_LENGTH = 4000  # characters
-
-
-def _truth(test: Function) -> Function:
-    """1.0 and 0.0, because NumPy's booleans do not add or negate as numbers."""
-    return lambda *values: test(*values).astype(float)
 
 
 CONSTANTS = {"pi": np.pi, "e": np.e}
@@ -44,15 +39,17 @@ _OPERATORS: dict[type, Function] = {
     ast.Pow: np.power,
     ast.UAdd: np.positive,
     ast.USub: np.negative,
-    ast.Lt: _truth(np.less),
-    ast.LtE: _truth(np.less_equal),
-    ast.Gt: _truth(np.greater),
-    ast.GtE: _truth(np.greater_equal),
-    ast.Eq: _truth(np.equal),
-    ast.NotEq: _truth(np.not_equal),
-    ast.And: _truth(np.logical_and),
-    ast.Or: _truth(np.logical_or),
-    ast.Not: _truth(np.logical_not),
+    ast.And: Truth(np.logical_and),
+    ast.Or: Truth(np.logical_or),
+    ast.Not: Truth(np.logical_not),
+}
+_COMPARISONS: dict[type, Function] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
 }
 
 
@@ -133,9 +130,9 @@ def _term(node: ast.expr, variables: Collection[str], unknowns: frozenset[str]) 
             return apply(_OPERATORS[type(operator)], left, right)
         case ast.BoolOp(operator, operands):
             return join(type(operator), [_term(operand, variables, unknowns) for operand in operands])
-        case ast.Compare(left, tests, others) if all(type(test) in _OPERATORS for test in tests):
+        case ast.Compare(left, tests, others) if all(type(test) in _COMPARISONS for test in tests):
             # Sharing a middle operand would double the work at each level of nesting.
-            return apply(lambda *values: _chain(tests, values), left, *others, compares=True)
+            return apply(Chain(tuple(_COMPARISONS[type(test)] for test in tests)), left, *others, compares=True)
         case ast.Call(ast.Name(name), arguments, []):
             if name not in FUNCTIONS:
                 raise InputError(f"unknown function {name!r}: {suggestion(name, FUNCTIONS)}")
@@ -152,8 +149,3 @@ def _term(node: ast.expr, variables: Collection[str], unknowns: frozenset[str]) 
 def _order(*values: Any) -> Any:
     """Counts the links of a chain that rise, so that each end of 1 < t < 1.000001 is found by itself."""
     return sum(np.less(*pair).astype(int) * 2**link for link, pair in enumerate(pairwise(values[:53])))
-
-
-def _chain(tests: list[ast.cmpop], values: tuple[Any, ...]) -> Any:
-    """a < b <= c."""
-    return reduce(np.multiply, (_OPERATORS[type(t)](*pair) for t, pair in zip(tests, pairwise(values))))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -102,6 +104,26 @@ class Term:
         if self.operands:
             return replace(self, operands=tuple(operand.sampled(select) for operand in self.operands))
         return self if self.variables - {POINTS} else Term.constant(select(self({})), select(self.error))
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A test that gives 1.0 and 0.0, because NumPy's booleans do not add or negate as numbers."""
+
+    test: Function
+
+    def __call__(self, *values: Any) -> Any:
+        return self.test(*values).astype(float)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Comparisons of each value with the next, as in a < b <= c. It gives 1.0 if all hold, and otherwise 0.0."""
+
+    tests: tuple[Function, ...]
+
+    def __call__(self, *values: Any) -> Any:
+        return reduce(np.logical_and, (test(*pair) for test, pair in zip(self.tests, pairwise(values)))).astype(float)
 
 
 # Cubes are common in reactions, and pow is many times slower than two products.
