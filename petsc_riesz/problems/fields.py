@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError, suggestion
+from ..numerics.cells import Points
 from ..numerics.grid import AXIS_NAMES, Array, Box, Grid
+from ..numerics.spatial import SpatialField
 from .formula import parse
+from .geometry import Geometry
 from .history import History, scan
 from .labels import labelled
 from .terms import Term
@@ -39,7 +42,8 @@ class Sampler:
         self.label, self._outside, self._unknowns = label, outside, set(unknowns) - {"t"}
         self._shape = tuple(map(len, box[::-1]))
         self._coordinates = dict(zip(AXIS_NAMES, grid.coordinates(box)))
-        self._known = {**self._coordinates, **{name: np.float64(v) for name, v in constants.items()}}
+        self._constants = {name: np.float64(value) for name, value in constants.items()}
+        self._known = {**self._coordinates, **self._constants}
         with labelled(label), np.errstate(all="ignore"):
             self._whole = term = _as_term(field, [*self._known, *unknowns], self._unknowns, grid, box)
             self.timed = "t" in unknowns and "t" in term.variables
@@ -58,9 +62,9 @@ class Sampler:
         values = self._evaluated(self._term, {"t": np.float64(t), **unknowns, **self._known}, self._shape)
         return values if self._outside is None else np.where(self._outside, 0.0, values)
 
-    def elsewhere(self, coordinates: Sequence[Array], t: float = 0.0, **unknowns: Array) -> Array:
+    def elsewhere(self, coordinates: Points, t: float = 0.0, **unknowns: Array) -> Array:
         """The values at other points. A `gridded` field has those of the nearest one, and 0 beyond the grid."""
-        shape = np.broadcast_shapes(*(axis.shape for axis in coordinates))
+        shape = np.broadcast_shapes(*map(np.shape, coordinates))
         if not all(shape):
             return np.zeros(shape)
         if self.gridded:
@@ -70,6 +74,16 @@ class Sampler:
             return np.where(reduce(np.logical_and, map(np.equal, indices, nearest)), whole[*nearest], 0.0)
         values = {**self._known, **dict(zip(AXIS_NAMES, coordinates)), "t": np.float64(t), **unknowns}
         return self._evaluated(self._whole, values, shape)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry(self._whole, self._grid, self._constants, self._unknowns)
+
+    def in_space(self, t: float = 0.0) -> SpatialField:
+        """The field at this time, between the points too, and also `outside`. A `gridded` one has no jumps."""
+        values = partial(self.elsewhere, t=t)
+        axes = frozenset(range(self._grid.ndim)) if self.gridded else self.geometry.axes
+        return SpatialField(values, axes, self.geometry.jumps(values, t), self._grid)
 
     def history(self, end: float, **unknowns: Array) -> History:
         """How the field changes from t = 0 to `end`."""
