@@ -11,7 +11,7 @@ from ..config.settings import Settings
 from ..errors import InputError
 from ..numerics.grid import Array
 from ..plugin.configure import apply_settings
-from ..plugin.convergence import check_converged, residual_test
+from ..plugin.convergence import check_converged
 from ..plugin.matrix import new_mat
 from .equation import Equation
 
@@ -52,7 +52,6 @@ class Closed:
             if b.norm() > 1e-12 * mat.getDiagonal().norm():
                 ksp.setOperators(mat)
                 apply_settings(ksp, Settings(rtol=1e-11))
-                residual_test(ksp).lenient = True
                 (ksp.solveTranspose if transposed else ksp.solve)(b, x)
                 check_converged(ksp)
             return (1 + x.array_r - x.sum() / x.size).reshape(partition.local_shape)

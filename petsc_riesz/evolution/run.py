@@ -24,6 +24,7 @@ from .integrator import Integrator
 from .marching import Marching
 from .reaction import sizes
 from .result import Result, norms
+from .rounding import check_rounding
 from .series import Series
 from .steady import Steady
 from .stepper import Stepper
@@ -67,6 +68,7 @@ class Run:
         self._check_fields()
         self.series = Series(equation)
         self._sent = bytes_sent()
+        self._checked = 0.0  # the time of the latest check on rounding
 
     def _check_fields(self) -> None:
         """At the first and the last time, so that most bad fields are found before any step."""
@@ -176,12 +178,20 @@ class Run:
             with self.equation.agreed.deferring():
                 if self.integrator.accurate:
                     self.integrator.advance()
+                    self._watch_rounding()
                 if self.integrator.accurate:
                     return False
                 self.integrator.rewind()
+                self._checked = 0.0
                 return True
         except ConvergenceError as error:
             raise ConvergenceError(f"{self.problem.name}: {error}") from None
+
+    def _watch_rounding(self) -> None:
+        """Its effect grows at most in proportion to the time, so a check is due only when that has doubled."""
+        if self.time > 0 and (self.time > 2 * self._checked or self.finished) and not self.equation.agreed.failed:
+            check_rounding(self.equation, self.values, self.time)
+            self._checked = self.time
 
     def result(self) -> Result:
         """A copy of the present state."""

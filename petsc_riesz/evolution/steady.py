@@ -13,6 +13,7 @@ from .failures import reason
 from .integrator import Integrator, State
 from .newton import Goal
 from .reaction import sizes
+from .rounding import check_rounding
 from .solver import Solver
 
 _PSEUDO_STEPS = 2000
@@ -47,6 +48,8 @@ class Steady(Integrator):
                     f"the solve failed: {cause}, and steps in a pseudo-time found no stable solution either; "
                     "there may be none, or another initial may lead to one"
                 )
+        if equation.reaction or not self.solver.ours:
+            check_rounding(equation, equation.read(self._u))
         for closed in self._closed:
             closed.restore_mass(equation.write(self._u))
         self.finished = self.recorded = True
@@ -75,6 +78,7 @@ class Steady(Integrator):
             if (sizes(reached - anchor, equation.comm) <= 1e-2 * sizes(reached, equation.comm)).all() or weight < 1e-6:
                 if self._solve():
                     return True
+                check_rounding(equation, reached)
                 equation.write(u)[...] = reached
         return False
 

@@ -17,6 +17,7 @@ from ..numerics.grid import Array
 from ..parallel.events import event
 from ..parallel.partition import Partition
 from ..transport.surrogate import Move, Surrogate
+from .conditioning import Conditioning
 from .layout import Layout
 from .machine import one_thread
 from .matrix import riesz_context
@@ -132,7 +133,7 @@ class RieszPC(ABC):
         self._current.add(transposed)
 
     def preSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:
-        self._rough = ksp.getType() in _SELF_CORRECTING
+        self._rough = ksp.getType() in _SELF_CORRECTING and not Conditioning.of(pc.getOperators()[1]).needs_double
         self._solving.enter_context(one_thread())  # which also holds for the KSP's own products of vectors
 
     def postSolve(self, pc: PETSc.PC, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec) -> None:

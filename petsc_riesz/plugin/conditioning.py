@@ -1,0 +1,163 @@
+"""What the coefficients of a Mat tell, without any solve, of how much its inverse can enlarge an error."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from petsc4py import PETSc
+
+from ..parallel.agree import extremes
+from ..transport.assembly import Transport
+from .matrix import own_context
+from .operator import Operator
+from .submatrix import principal_context
+
+ROUNDOFF = float(np.finfo(float).eps) / 2  # the relative error of a stored entry
+TOLERABLE = 1e-3  # the relative error that rounding may cause: the default tolerance of a run in time
+SLACK = 1e3  # the relative error of a solution may be this many times the tolerance on its residual
+# A flow that converges at the rate c digs a well of depth c L²/8K. Over this multiple of the longest wave's
+# rate π² K/L², the time to climb out grows by more than SLACK.
+_TRAPPING = 8 * math.log(SLACK) / math.pi**2
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """The defaults are those of a Mat of which nothing is known.
+
+    Attributes:
+        slowest: An estimate of the least eigenvalue, on the low side.
+        fastest: An estimate of the greatest diagonal entry.
+        contrast: The greatest diffusivity along an axis over the least.
+        traps: Whether the drift may hold mass in a well that diffusion can hardly leave.
+    """
+
+    slowest: float = 0.0
+    fastest: float = math.inf
+    contrast: float = 1.0
+    traps: bool = False
+
+    @classmethod
+    def of(cls, mat: PETSc.Mat) -> Conditioning:
+        """Collective. A nest is as bad as the worst of the blocks on its diagonal."""
+        parts = [cls._of_block(block) for block in diagonal_blocks(mat)]
+        return max(parts, key=lambda part: (part.hides_errors, part.number))
+
+    @classmethod
+    def _of_block(cls, mat: PETSc.Mat) -> Conditioning:
+        if part := principal_context(mat):
+            mat = part.parent
+        if (context := own_context(mat)) is None:
+            return cls()
+        operator = context.value(mat)
+        known = cls.of_operator(operator, grounded=operator.singular)
+        if context.sparse is None and operator.left is operator.right is None:
+            return known
+        return cls(contrast=known.contrast, traps=known.traps)
+
+    @classmethod
+    def of_operator(cls, operator: Operator, grounded: bool) -> Conditioning:
+        """Collective. If it is `grounded`, the level of u on a closed domain does not count."""
+        transport, scale = operator.transport, abs(operator.scale)
+        low, high = sorted(math.copysign(1, operator.scale) * shift for shift in operator.shift_range)
+        rates = _rates(transport)
+        leaving = rates.leaving
+        if not leaving and (grounded or not transport.domain.closed):
+            leaving = rates.mixing
+        slowest = max(low + scale * leaving * (not rates.traps), 0.0)
+        return cls(slowest, max(high, -low) + scale * transport.bounds[1] / 2, rates.contrast, rates.traps)
+
+    @property
+    def number(self) -> float:
+        """The condition number."""
+        return self.fastest / self.slowest if self.slowest else math.inf
+
+    @property
+    def hides_errors(self) -> bool:
+        """Whether it may have modes so slow that neither the residual nor a preconditioner shows them."""
+        return (self.traps or self.contrast > SLACK) and self.number > SLACK
+
+    @property
+    def may_spoil(self) -> bool:
+        """Whether rounding may move those modes by more than is tolerable."""
+        return self.hides_errors and ROUNDOFF * self.number > TOLERABLE
+
+    @property
+    def needs_double(self) -> bool:
+        """Whether a preconditioner's rounding in single precision would swamp those modes."""
+        return self.hides_errors and self.number * float(np.finfo(np.float32).eps) > 1
+
+    @property
+    def cause(self) -> str:
+        """The likely reason for a large condition number."""
+        if self.contrast == math.inf:
+            return "the diffusivity falls to 0, and so may all but cut a region off"
+        if self.contrast > SLACK:
+            return f"the diffusivity varies by a factor of {self.contrast:.0e}"
+        if self.traps:
+            return "the drift holds u in a well that diffusion can hardly leave"
+        return "the grid is too fine, or the operator nearly singular"
+
+
+def diagonal_blocks(mat: PETSc.Mat) -> list[PETSc.Mat]:
+    """Those of a nest that has all of them; otherwise the Mat itself."""
+    if mat.getType() != PETSc.Mat.Type.NEST:
+        return [mat]
+    blocks = [mat.getNestSubMatrix(k, k) for k in range(min(mat.getNestSize()))]
+    return blocks if all(blocks) else [mat]
+
+
+class _Rates(NamedTuple):
+    """Of a transport, with its least diffusivity throughout."""
+
+    leaving: float  # through the absorbing edges of the box
+    mixing: float  # the decay of the longest wave that is not constant
+    contrast: float
+    traps: bool
+
+
+_known_rates: WeakKeyDictionary[Transport, _Rates] = WeakKeyDictionary()
+
+
+def _rates(transport: Transport) -> _Rates:
+    """Collective on first use."""
+    if transport not in _known_rates:
+        _known_rates[transport] = _measured_rates(transport)
+    return _known_rates[transport]
+
+
+def _measured_rates(transport: Transport) -> _Rates:
+    comm, shape = transport.partition.comm, transport.partition.shape
+    least_row = 1.0 if transport.rows is None else extremes(transport.rows, comm)[0]
+    leaving, mixing, contrast = 0.0, math.inf, 1.0
+    for axis, points in enumerate(shape):
+        strands = [strand for strand in transport.strands if strand.axis == axis and strand.form != "drift"]
+        rate = 0.0
+        if strands:
+            low, high = extremes(sum(strand.weight for strand in strands), comm)
+            contrast = max(contrast, high / low if low else math.inf)
+            kernel = strands[0].kernel
+            wave = kernel.longest_wave or math.pi / points  # half a wave, where the longest is a constant
+            rate = least_row * low * float(kernel.symbol(wave).real)
+            leaving += rate * kernel.ends.absorbs
+        if points > 1:
+            mixing = min(mixing, rate)
+    mixing = mixing if max(shape) > 1 else 0.0
+    return _Rates(leaving, mixing, contrast, _convergence(transport) > _TRAPPING * max(leaving, mixing))
+
+
+def _convergence(transport: Transport) -> float:
+    """Collective. The greatest of -div(velocity), or 0 if the flow carries everything one way to an absorbing edge."""
+    for drift in transport.drifts:
+        ways = [strand for strand in transport.strands if strand.axis == drift.axis and strand.form == "drift"]
+        if len(ways) == 1 and ways[0].kernel.ends.absorbs:
+            return 0.0
+    if not transport.drifts:
+        return 0.0
+    outside = transport.domain.outside
+    divergence = sum(band for drift in transport.drifts for band in drift.bands)
+    least = extremes(divergence, transport.partition.comm, None if outside is None else ~outside)[0]
+    return -least - SLACK * ROUNDOFF * transport.bounds[1]
