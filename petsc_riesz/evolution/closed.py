@@ -22,14 +22,14 @@ class Closed:
     def __init__(self, equation: Equation, species: int) -> None:
         self._equation, self._species, fields = equation, species, equation.fields[species]
         transport = equation.operators(0.0)[species].transport
-        self._rest = self._null_vector(transposed=False, constant=transport.keeps_constants)
-        self._measure = self._null_vector(transposed=True, constant=transport.keeps_mass)
+        self._rest = self._null_vector(transposed=False, constant=transport.traits.keeps_constants)
+        self._measure = self._null_vector(transposed=True, constant=transport.traits.keeps_mass)
         self._mass = self._total(fields.initial())
         source, grid = fields.supply(0.0), equation.domain.grid
         net, gross = self._total(source), self._total(np.abs(source))
         # The sum over the points of a source whose integral is 0 is of the order h².
         if abs(net) > gross * min(4 / min((n for n in grid.shape if n > 1), default=1) ** 2, 0.01):
-            weighted = "" if transport.keeps_mass else ", weighted as the pointwise form weights the mass,"
+            weighted = "" if transport.traits.keeps_mass else ", weighted as the pointwise form weights the mass,"
             raise InputError(
                 f"{fields.problem.name}: there is no steady state: no edge absorbs, so the source{weighted} must "
                 f"sum to 0, but its integral is {net * math.prod(grid.spacing):.3g}"

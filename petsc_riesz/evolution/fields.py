@@ -150,7 +150,7 @@ class Fields:
                 values = {key: self.samplers[key].finite(t) for key in self._coefficients}
             fields = {key: [values.get(f"{key} on axis {axis}") for axis in AXIS_NAMES] for key in COEFFICIENTS}
             with labelled(self.problem.name):
-                return Transport(self.stiffness, self.domain, fields, earlier and earlier.plans)
+                return Transport(self.stiffness, self.domain, fields, earlier)
 
         return self._kept(
             "transport", self.moment(t, *self._coefficients), lambda: self._agreed(assemble, earlier, local=False)
@@ -169,7 +169,7 @@ class Fields:
         from ..transport.exterior import Exterior  # NumPy's polynomials are slow to import
 
         transport, sampler = self.transport(t), self.samplers["exterior"]
-        self._exterior = self._exterior or Exterior(transport)
+        self._exterior = self._exterior or Exterior(self.domain)
         with labelled(sampler.label, once=True):
             return self._exterior.load(transport, partial(sampler.elsewhere, t=t))
 

@@ -37,7 +37,7 @@ class Solver:
         self.snes, self.ksp, self._settings = snes, snes.getKSP(), settings
         self.system = system = System(equation, reacting)
         self.ksp.setOperators(system.jacobian, system.definite)
-        if guess and not equation.operators(0.0)[0].transport.balanced:
+        if guess and not equation.operators(0.0)[0].transport.traits.balanced:
             self.ksp.setType("fgmres")  # a stage often needs a single cycle, and BiCGStab takes two at a time
             self.ksp.setGMRESRestart(_MOST_ITERATIONS)
             self.ksp.setTolerances(max_it=3 * _MOST_ITERATIONS)  # a shorter step is then the better way

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from numba import boolean
 
-from .edge_fit import End, combined
+from .edge_fit import EdgeFit, combined, without_growth
 from .grid import Array
 from .jit import array, kernel
 from .kernels import Kernel
@@ -44,10 +44,10 @@ def line_matrix(kernel: Kernel) -> tuple[Array, Array]:
     matrix, n = kernel.dense(), kernel.n
     if not kernel.scheme.fitted or not kernel.ends.absorbs:
         return matrix, np.ones(n)
-    low, high = combined(End.of(kernel, False), End.of(kernel, True), kernel.ends.distances(np.arange(n), n))
+    low, high = combined(EdgeFit.of(kernel, False), EdgeFit.of(kernel, True), kernel.ends.distances(np.arange(n), n))
     weight, gain = 1 + low.excess + high.excess, low.gain + high.gain
-    if kernel.tempering:  # as `Process` does
-        gain = np.maximum(gain, -matrix @ weight)
+    if kernel.tempering:
+        gain = without_growth(gain, matrix @ weight)
     root = np.sqrt(weight)
     matrix *= root
     matrix *= root[:, None]

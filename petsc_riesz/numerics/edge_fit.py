@@ -36,7 +36,7 @@ _MIDDLE = 0.7  # the θ about which that series is taken
 
 
 @dataclass(frozen=True)
-class End:
+class EdgeFit:
     """The low or the high end of the runs of points along an axis."""
 
     own: float  # the exponent there
@@ -44,7 +44,7 @@ class End:
     size: float  # of the scheme's entries, over those of (1 - z)^own (1 - 1/z)^other
 
     @classmethod
-    def of(cls, kernel: Kernel, high: bool) -> End:
+    def of(cls, kernel: Kernel, high: bool) -> EdgeFit:
         a, b = exponents(kernel.order, kernel.skew)
         # Strong tempering leaves ordinary diffusion on the scale of the grid, whose exponents are 1.
         rate = kernel.tempering * kernel.spacing
@@ -85,7 +85,7 @@ class Share(NamedTuple):
     gain: Array
 
 
-def combined(low: End, high: End, distances: Sequence[Array]) -> list[Share]:
+def combined(low: EdgeFit, high: EdgeFit, distances: Sequence[Array]) -> list[Share]:
     """The shares of the two ends of the runs. The matrix is T diag(1 + the excesses) + diag(the gains)."""
     (e_low, g_low), (e_high, g_high) = low.fit(distances[0]), high.fit(distances[1])
     weight = e_low + e_high
@@ -100,6 +100,11 @@ def combined(low: End, high: End, distances: Sequence[Array]) -> list[Share]:
     return [Share(e_low, g_low), Share(e_high, g_high)]
 
 
+def without_growth(gain: Array, row_sums: Array) -> Array:
+    """The gain, raised where a row would sum to less than 0 with it: across a narrow gap, or under tempering."""
+    return np.maximum(gain, -row_sums)
+
+
 def mend_short_runs(kernel: Kernel, shares: Sequence[Share], distances: Sequence[Array]) -> None:
     """Change the gains of short runs, so that each row is exact for (distance · distance to the other end)^s.
 
@@ -107,7 +112,7 @@ def mend_short_runs(kernel: Kernel, shares: Sequence[Share], distances: Sequence
     """
     short = points_where((distances[0] < _SHORT) & (distances[1] < _SHORT))
     short = tuple(index[distances[0][short] + distances[1][short] < _SHORT] for index in short)
-    lags, end = np.arange(-_SHORT, _SHORT + 1), End.of(kernel, False)
+    lags, end = np.arange(-_SHORT, _SHORT + 1), EdgeFit.of(kernel, False)
     low, high = distances[0][short][:, None] + lags, distances[1][short][:, None] - lags
     live = (low > 0) & (high > 0)
     low, high = np.where(live, low, math.inf), np.where(live, high, math.inf)
@@ -129,7 +134,7 @@ def blended(kernels: Sequence[Kernel], distances: Sequence[Sequence[Array]]) -> 
     shares = []
     for line, pair, near in zip(kernels, distances, nearness):
         square = near / total
-        for excess, gain in combined(End.of(line, False), End.of(line, True), pair):
+        for excess, gain in combined(EdgeFit.of(line, False), EdgeFit.of(line, True), pair):
             shares.append(Share(square * excess, square ** (1 - line.order / 2) * gain))
     return shares
 

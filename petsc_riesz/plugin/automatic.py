@@ -39,7 +39,7 @@ class AutomaticPC(MultigridPC):
         (low, high), stiffness = surrogate.shift_range, surrogate.stiffness
         if settings.wants_multigrid or not surrogate.plain or high - low > _SPREAD * (low + surrogate.lowest):
             return Cycle
-        if Fourier.suits(surrogate):
+        if surrogate.symbol:
             return Fourier
         # Set-up grows as the cube of an axis, so it pays only if there are many lines along that axis.
         longest = max(stiffness.grid.shape)

@@ -134,7 +134,7 @@ def _measured_rates(transport: Transport) -> _Rates:
     least_row = 1.0 if transport.rows is None else extremes(transport.rows, comm)[0]
     leaving, mixing, contrast = 0.0, math.inf, 1.0
     for axis, points in enumerate(shape):
-        strands = [strand for strand in transport.strands if strand.axis == axis and strand.form != "drift"]
+        strands = [strand for strand in transport.strands if strand.axis == axis and strand.diffuses]
         rate = 0.0
         if strands:
             low, high = extremes(sum(strand.weight for strand in strands), comm)
@@ -146,18 +146,5 @@ def _measured_rates(transport: Transport) -> _Rates:
         if points > 1:
             mixing = min(mixing, rate)
     mixing = mixing if max(shape) > 1 else 0.0
-    return _Rates(leaving, mixing, contrast, _convergence(transport) > _TRAPPING * max(leaving, mixing))
-
-
-def _convergence(transport: Transport) -> float:
-    """Collective. The greatest of -div(velocity), or 0 if the flow carries everything one way to an absorbing edge."""
-    for drift in transport.drifts:
-        ways = [strand for strand in transport.strands if strand.axis == drift.axis and strand.form == "drift"]
-        if len(ways) == 1 and ways[0].kernel.ends.absorbs:
-            return 0.0
-    if not transport.drifts:
-        return 0.0
-    outside = transport.domain.outside
-    divergence = sum(band for drift in transport.drifts for band in drift.bands)
-    least = extremes(divergence, transport.partition.comm, None if outside is None else ~outside)[0]
-    return -least - SLACK * ROUNDOFF * transport.bounds[1]
+    convergence = sum(part.convergence() for part in transport.parts) - SLACK * ROUNDOFF * transport.bounds[1]
+    return _Rates(leaving, mixing, contrast, convergence > _TRAPPING * max(leaving, mixing))

@@ -10,8 +10,8 @@ from petsc4py import PETSc
 
 from ..config import options
 from ..errors import InputError
+from ..numerics.factors import multiplied
 from ..parallel.partition import Partition
-from ..transport.process import times
 from . import norms
 from .hosting import dmda, transport_from_options
 from .layout import Layout, dmda_partition
@@ -59,12 +59,16 @@ class RieszMat:
         operator = self.value(mat)
         transport, bare = operator.transport, self.sparse is None
         if (
-            transport.balanced
+            transport.traits.balanced
             and operator.left is operator.right is None
             and (self.sparse is None or self.sparse.isSymmetric(0.0))
         ):
             return "cg"
-        return "fbcgs" if bare and operator.left is None and transport.mild else "fgmres"
+        return (
+            "fbcgs"
+            if bare and operator.left is None and transport.traits.mild and not transport.domain.closed
+            else "fgmres"
+        )
 
     def for_preconditioner(self, mat: PETSc.Mat) -> tuple[Operator, Moments | None]:
         operator = self.value(mat)
@@ -98,7 +102,7 @@ class RieszMat:
         operator, transport = self.operator, self.operator.transport
         bare = self.sparse is None and operator.left is None and operator.right is None
         for flag in ("SYMMETRIC", "HERMITIAN"):
-            mat.setOption(getattr(PETSc.Mat.Option, flag), bare and transport.symmetric)
+            mat.setOption(getattr(PETSc.Mat.Option, flag), bare and transport.traits.symmetric)
         mat.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)  # or each assembly would make PETSc forget
         if transport.domain.closed:
             constants = (
@@ -106,8 +110,8 @@ class RieszMat:
                 if bare and operator.singular
                 else PETSc.NullSpace()
             )
-            mat.setNullSpace(constants if transport.keeps_constants else PETSc.NullSpace())
-            mat.setTransposeNullSpace(constants if transport.keeps_mass else PETSc.NullSpace())
+            mat.setNullSpace(constants if transport.traits.keeps_constants else PETSc.NullSpace())
+            mat.setTransposeNullSpace(constants if transport.traits.keeps_mass else PETSc.NullSpace())
             constants.destroy()
 
     def _set_sparse(self, sparse: PETSc.Mat | None) -> None:
@@ -189,8 +193,8 @@ class RieszMat:
         if self.sparse is not None:
             self.sparse.diagonalScale(left or None, right or None)
             self._moments = None
-        shift = times(operator.shift, rows, columns)
-        self.change(mat, left=times(operator.left, rows), right=times(operator.right, columns), shift=shift)
+        shift = multiplied(operator.shift, rows, columns)
+        self.change(mat, left=multiplied(operator.left, rows), right=multiplied(operator.right, columns), shift=shift)
 
     def zeroEntries(self, mat: PETSc.Mat) -> None:
         self._set_sparse(None)

@@ -10,9 +10,9 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..errors import InputError
+from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from ..parallel.product import toeplitz_product
-from ..transport.process import times
 from .operator import Operator
 
 
@@ -23,7 +23,7 @@ def norm(mat: PETSc.Mat, operator: Operator, kind: int, bare: bool) -> float:
         raise InputError("MatNorm takes NORM_1, NORM_INFINITY or NORM_FROBENIUS, as for PETSc's own matrices")
     axes = [term.axis for term in transport.terms]
     overlap = (
-        transport.local
+        transport.stencils
         or None in axes
         or len(set(axes)) < len(axes)
         or any(ends.walled for ends in transport.domain.grid.ends)
@@ -48,7 +48,7 @@ def _power_sums(operator: Operator, power: int, transposed: bool) -> Array:
             return np.abs(values) ** power * (numbers != 0)
 
         sides = [
-            np.abs(times(inside, own, None if outer is None else outer.reshape(shape))).ravel() ** power
+            np.abs(multiplied(inside, own, None if outer is None else outer.reshape(shape))).ravel() ** power
             for own, outer in ((term.left, operator.left), (term.right, operator.right))
         ]
         product = toeplitz_product(operator.partition, term.axis, entries, symmetric=False)

@@ -10,12 +10,12 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from ..numerics.pointwise import add_diagonal
 from ..parallel.agree import extremes
 from ..parallel.partition import Partition
 from ..transport.assembly import Transport, flat
-from ..transport.process import times
 
 _ALL_INSIDE = np.zeros(0, bool)
 
@@ -46,7 +46,7 @@ class Operator:
     @property
     def own_diagonal(self) -> Array:
         """Without the shift."""
-        return times(self.scale * self.transport.diagonal, self.left, self.right)
+        return multiplied(self.scale * self.transport.diagonal, self.left, self.right)
 
     @property
     def diagonal(self) -> Array:
@@ -62,12 +62,12 @@ class Operator:
             gain = flat(gain, self.partition.local_shape)
         else:
             return self.shift
-        return times(self.scale * gain, self.left, self.right) + self.shift
+        return multiplied(self.scale * gain, self.left, self.right) + self.shift
 
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """Collective."""
         left, right = (self.right, self.left) if transposed else (self.left, self.right)
-        self.transport.apply(times(x, right), y, transposed)
+        self.transport.apply(multiplied(x, right), y, transposed)
         if left is not None:
             y *= left
         add_diagonal(self.scale, self._added, _ALL_INSIDE if self.outside is None else self.outside, x, y)

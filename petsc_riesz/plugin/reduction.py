@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from ..numerics.factors import multiplied
 from ..numerics.grid import Array, separable
 from ..parallel.agree import extremes
-from ..transport.process import times
 from ..transport.surrogate import Surrogate
 from .operator import Operator
 from .sparse import Moments
@@ -42,19 +42,23 @@ class Reduction:
             return
         common = None if transport.rows is None else transport.rows.ravel()
         scale = None if operator.scale in (0, 1) else np.array([operator.scale])
-        self._rows, self._columns = times(scale, self._floored(operator.left), common), self._floored(operator.right)
-        both = times(self._rows, self._columns)
+        self._rows, self._columns = (
+            multiplied(scale, self._floored(operator.left), common),
+            self._floored(operator.right),
+        )
+        both = multiplied(self._rows, self._columns)
         shift, strands = operator.shift if added is None else operator.shift + added.shift, transport.strands
         if added is not None:
             strands = [*(strands if operator.scale else ()), *added.strands(transport, both)]
         shift = shift if both is None else shift / both
         low, high = operator.shift_range if shift is operator.shift else extremes(shift, self._comm)
         if low < 0:  # a negative shift that leaves the operator definite is small, and is left out
-            if self.faithful and operator.left is operator.right is None and transport.balanced:
+            if self.faithful and operator.left is operator.right is None and transport.traits.balanced:
                 self._check_definite(low)
             # Where nothing leaves the domain, a shift of 0 throughout would make the surrogate singular.
             low = -0.01 * low if transport.domain.closed else 0.0
             shift, high, self.faithful = np.maximum(shift, low), max(high, low), False
+        plain = transport.plain and added is None and self._whole
         self._surrogate = Surrogate(
             stiffness=transport.stiffness,
             partition=operator.partition,
@@ -63,7 +67,8 @@ class Reduction:
             shift_range=(low, high),
             outside=self._outside,
             edge_gain=transport.edge_gain,
-            plain=transport.plain and added is None and self._whole,
+            plain=plain,
+            symbol=transport.symbol if plain and transport.domain.closed and transport.traits.has_symbol else None,
         )
         self.symmetric = self._surrogate.symmetric and not (self._surrogate.plain and transport.stiffness.scheme.fitted)
         self.unit = self._surrogate.diagonal + self._surrogate.shift_range[0] or 1.0
@@ -89,7 +94,7 @@ class Reduction:
 
     def _inverse(self, factor: Array | None) -> Any:
         inside = None if self._outside is None else ~self._outside
-        return times(None if factor is None else 1 / factor, inside)
+        return multiplied(None if factor is None else 1 / factor, inside)
 
     def gain(self, transposed: bool) -> float:
         """How much `before` can enlarge a vector."""
@@ -99,7 +104,7 @@ class Reduction:
         return self._gains[transposed]
 
     def before(self, b: Array, transposed: bool) -> Array:
-        return times(b, self._inward[transposed])
+        return multiplied(b, self._inward[transposed])
 
     def after(self, b: Array, x: Array, transposed: bool) -> None:
         if (factor := self._rows if transposed else self._columns) is not None:
@@ -116,7 +121,7 @@ class Reduction:
             ends.lowest_mode(np.array(points), n)
             for points, n, ends in zip(operator.partition.box, grid.shape, grid.ends)
         ]
-        wave = times(separable(waves), None if self._outside is None else ~self._outside)
+        wave = multiplied(separable(waves), None if self._outside is None else ~self._outside)
         operator.apply(wave, image := np.empty_like(wave))
         negative = extremes(self.diagonal / operator.scale, self._comm)[0] <= 0
         if negative or self._comm.allreduce(wave @ image) / operator.scale < 0:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
-from numpy.typing import NDArray
 from petsc4py import PETSc
 
 from ..config.settings import Settings
 from ..errors import InputError
 from ..numerics.bases import SineBasis
 from ..numerics.ends import Ends
-from ..numerics.grid import Array, along
-from ..numerics.isotropic import IsotropicKernel
+from ..numerics.grid import Array
 from ..parallel.convolution import Convolution
 from ..parallel.diagonalized import DiagonalizedSolve, SplitSineSolve, eigenbases
 from ..parallel.partition import Partition
-from ..transport.drift import drift_symbol
 from ..transport.surrogate import Surrogate
 from .preconditioner import Method, RieszPC
 
@@ -110,33 +109,11 @@ class Fourier(_Spectral):
     name = "Fourier transforms"
 
     def __init__(self, surrogate: Surrogate, settings: Settings, prefix: str) -> None:
-        stiffness, grid = surrogate.stiffness, surrogate.stiffness.grid
+        grid = surrogate.stiffness.grid
         self._product = Convolution(surrogate.partition, list(map(Ends.embedding, grid.ends, grid.shape)))
-        self._transposed, lengths = surrogate.transposed, self._product.lengths
-
-        def eigenvalues(frequencies: list[NDArray]) -> NDArray:
-            total: NDArray = np.zeros([len(chosen) for chosen in frequencies[::-1]])
-            if stiffness.couples_axes and stiffness.diffusivity[0]:
-                kernel = IsotropicKernel(grid, stiffness.orders[0], stiffness.tempering[0])
-                total = total + stiffness.diffusivity[0] * kernel.eigenvalues(lengths, frequencies)
-            for axis, (chosen, length, h) in enumerate(zip(frequencies, lengths, grid.spacing)):
-                theta, line = 2 * np.pi * chosen / length, np.zeros(len(chosen))
-                if not stiffness.couples_axes:
-                    line = (stiffness.diffusivity[axis] or 0) * stiffness.kernel(
-                        axis, stiffness.skew[axis] or 0
-                    ).symbol(theta)
-                if speed := stiffness.velocity[axis]:
-                    line = line + drift_symbol(speed / h, theta, stiffness.scheme.monotone)
-                total = total + along(line, axis, grid.ndim)
-            return total
-
-        self._eigenvalues = self._product.tabulate(eigenvalues)
-
-    @staticmethod
-    def suits(surrogate: Surrogate) -> bool:
-        grid, speeds = surrogate.stiffness.grid, surrogate.stiffness.velocity
-        walled_drift = any(speed != 0 and ends.walled for speed, ends in zip(speeds, grid.ends))
-        return grid.closed and surrogate.plain and not walled_drift
+        self._transposed = surrogate.transposed
+        assert surrogate.symbol
+        self._eigenvalues = self._product.tabulate(partial(surrogate.symbol, self._product.lengths))
 
     def update(self, surrogate: Surrogate) -> None:
         super().update(surrogate)
@@ -160,4 +137,4 @@ class FastDiagonalizationPC(RieszPC):
     """A direct solver if the shift and the coefficients are constant and there is no mask."""
 
     def choose(self, surrogate: Surrogate, settings: Settings) -> type[Method]:
-        return Fourier if Fourier.suits(surrogate) else FastDiagonalization
+        return Fourier if surrogate.symbol else FastDiagonalization

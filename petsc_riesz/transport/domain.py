@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -31,6 +32,12 @@ class Domain:
     outside: NDArray[np.bool_] | None = None
     inside: Inside | None = None  # between the points. Without it, an edge lies at the first point outside
     _found: dict[tuple[int, int], Array] = field(default_factory=dict, init=False)
+    _neighbourhoods: dict[tuple[int, int], Window] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def live(self) -> NDArray[np.bool_] | None:
+        """The points that take part, or None if all do."""
+        return None if self.outside is None else ~self.outside
 
     @property
     def closed(self) -> bool:
@@ -51,7 +58,9 @@ class Domain:
                 for a, (points, m) in enumerate(zip(box, self.grid.shape))
             ]
 
-        window, shape = Window(self.partition, wanted, self.partition), list(self.partition.local_shape)
+        if (axis, depth) not in self._neighbourhoods:
+            self._neighbourhoods[axis, depth] = Window(self.partition, wanted, self.partition)
+        window, shape = self._neighbourhoods[axis, depth], list(self.partition.local_shape)
         shape[-1 - axis] += 2 * depth
 
         def widen(values: NDArray) -> NDArray:
@@ -62,6 +71,31 @@ class Domain:
             return padded
 
         return widen
+
+    def around(self, values: Any, axis: int, depth: int) -> NDArray:
+        """Collective. A field at each lag from -depth to depth along an axis, and 0 past the grid: [lag, z, y, x].
+
+        It stays as narrow as it is across the axis.
+        """
+        values = np.array(values, copy=None, ndmin=self.grid.ndim)
+        wide, along_axis = self.neighbourhood(axis, depth)(values), self.grid.ndim - 1 - axis
+        kept = [slice(1) if n == 1 and place != along_axis else slice(None) for place, n in enumerate(values.shape)]
+        return at_lags(np.ascontiguousarray(wide[tuple(kept)]), axis, depth)
+
+    def exits(self, axis: int, depth: int) -> NDArray[np.bool_]:
+        """Collective. Whether the place at each lag is one that absorbs: [lag, z, y, x]."""
+        n, (low, high) = self.grid.shape[axis], self.grid.ends[axis]
+        partners = np.add.outer(np.arange(-depth, depth + 1), self.indices(axis))
+        past_end = (low.absorbs & (partners < 0)) | (high.absorbs & (partners >= n))
+        return past_end if self.outside is None else past_end | self.around(self.outside, axis, depth)
+
+    def filled(self, values: Any) -> Any:
+        """Collective. A field with its mean in place of its values outside, where any typical value will do."""
+        if self.live is None or not isinstance(values, np.ndarray):
+            return values
+        inside = np.broadcast_to(values, self.live.shape)[self.live]
+        total, count = self.partition.comm.allreduce(np.array([inside.sum(), inside.size]))
+        return np.where(self.live, values, total / count)
 
     def distances(self, axis: int) -> tuple[Array, Array]:
         """Collective. From each point to the edge below it and to the one above, in spacings, or infinity."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from ..numerics.grid import Array
 from ..parallel.agree import together
 from .assembly import Transport
 from .domain import Domain
-from .process import Process, times
+from .part import EdgeData
 from .surroundings import BEYOND, Data, Surroundings, sampled
+from .terms import AnyKernel
 
 _SLOPE = 0.4  # of a spacing: the slope of the data at an edge is taken from so far outside it
 
@@ -20,46 +22,45 @@ _SLOPE = 0.4  # of a spacing: the slope of the data at an edge is taken from so 
 class Exterior:
     """Planned for a domain and its kernels, so that data which changes in time costs only products."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, domain: Domain) -> None:
         """Collective."""
-        domain = transport.domain
-        self._distances = [domain.distances(axis) for axis in range(domain.grid.ndim)]
+        self.domain = domain
+        self.distances = [domain.distances(axis) for axis in range(domain.grid.ndim)]
         self._surroundings: dict[tuple, Surroundings] = {}
+
+    def surroundings(self, axis: int | None, kernel: AnyKernel) -> Surroundings:
+        """Collective."""
+        if (axis, kernel) not in self._surroundings:
+            self._surroundings[axis, kernel] = Surroundings(self.domain, axis, kernel)
+        return self._surroundings[axis, kernel]
 
     def load(self, transport: Transport, data: Data) -> Array:
         """Collective. For an operator on the same domain. The result is 0 outside it."""
-        domain, total = transport.domain, np.zeros(transport.partition.local_shape)
-        limits = [
-            [_limit(domain, data, axis, side, d) for side, d in zip((-1, 1), pair)]
-            for axis, pair in enumerate(self._distances)
+        outside, zeros = _Outside(self, data), np.zeros(self.domain.partition.local_shape)
+        total = sum((part.load(outside) for part in transport.parts), zeros)
+        return total if self.domain.outside is None else np.where(self.domain.outside, 0, total)
+
+
+class _Outside:
+    """The data at one time, as the parts of an operator ask for it."""
+
+    def __init__(self, exterior: Exterior, data: Data) -> None:
+        """Collective."""
+        self._exterior, self._data = exterior, data
+        self.edges: Sequence[Sequence[EdgeData]] = [
+            [_limit(exterior.domain, data, axis, side, distance) for side, distance in zip((-1, 1), pair)]
+            for axis, pair in enumerate(exterior.distances)
         ]
-        for process in transport.processes:
-            for kernel, share in process.mixture:
-                if (process.axis, kernel) not in self._surroundings:
-                    self._surroundings[process.axis, kernel] = Surroundings(process, kernel)
-                total += times(self._surroundings[process.axis, kernel].arrivals(data), process.diffusivity, share)
-            if process.fitted:
-                total += self._from_fit(process, limits)
-        for part in transport.local:
-            total += sum(rate * value for rate, (value, _) in zip(part.inflow, limits[part.axis]))
-        return total if domain.outside is None else np.where(domain.outside, 0, total)
 
-    def _from_fit(self, process: Process, limits: list[list[tuple[Array, Array]]]) -> Array:
-        """The fit applies to u less the data, continued inward from each edge along a straight line."""
-        distances = [self._distances[axis] for axis in process.axes]
-        lines = [line for axis in process.axes for _, line in limits[axis]]
-        shares = process.shares(distances)
-        nearness = [distance**-8.0 for pair in distances for distance in pair]
-        nearest = sum(near * line for near, line in zip(nearness, lines)) / np.maximum(sum(nearness), 1e-300)
-        gain = sum(share.gain * (line - nearest) for share, line in zip(shares, lines)) + process.edge_gain * nearest
-        return (
-            process.unfitted(sum((share.excess * line for share, line in zip(shares, lines)), np.zeros(())))
-            + process.diffusivity * gain
-        )
+    def distances(self, axis: int) -> tuple[Array, Array]:
+        return self._exterior.distances[axis]
+
+    def arrivals(self, axis: int | None, kernel: AnyKernel) -> Array:
+        return self._exterior.surroundings(axis, kernel).arrivals(self._data)
 
 
-def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) -> tuple[Array, Array]:
-    """Collective. For each point: the datum at the edge on one side, and its straight continuation to the point."""
+def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) -> EdgeData:
+    """Collective. On one side, to which these are the points' distances."""
     grid, points = domain.grid, list(domain.grid.coordinates(domain.partition.box))
     found: Any = distance < math.inf
     reach = np.where(found, distance, 0)
@@ -81,4 +82,4 @@ def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) ->
     value = sampled(domain, data, past_edge(BEYOND), found)
     with together(domain.partition.comm):  # past a thin wall it may have no value
         slope = np.nan_to_num(value - data(past_edge(BEYOND + _SLOPE)), posinf=0, neginf=0) / _SLOPE
-    return value, value + reach * slope
+    return EdgeData(value, value + reach * slope)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +29,7 @@ class Surrogate:
     outside: NDArray[np.bool_] | None
     edge_gain: Array | None  # what the fit adds to the diagonal, unless the domain is a box
     plain: bool  # whether the operator is just the stiffness, with numbers for coefficients, plus the shift
+    symbol: Callable[[Sequence[int], Sequence[NDArray]], NDArray] | None  # the operator's, if waves diagonalise it
     transposed: bool = False
 
     @property

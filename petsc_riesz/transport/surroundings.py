@@ -17,7 +17,7 @@ from ..numerics.grid import AXIS_NAMES, Array, Grid, along
 from ..parallel.agree import together
 from ..parallel.partition import Partition
 from .domain import Domain, stretch
-from .process import Process, plan
+from .terms import plan
 
 Data = Callable[[Sequence[Array]], Array]  # from coordinates, x first, to u there
 BEYOND = 1e-7  # of a spacing: a datum on the edge is taken so far outside it
@@ -42,10 +42,10 @@ def sampled(domain: Domain, data: Data, points: Sequence[Array], needed: Any = T
 class Surroundings:
     """For one kernel: the lattice around the box, a quarter of its size wide, and the far field beyond that."""
 
-    def __init__(self, process: Process, kernel: Any) -> None:
-        self._domain, self._axis = domain, axis = process.domain, process.axis
+    def __init__(self, domain: Domain, axis: int | None, kernel: Any) -> None:
+        self._domain, self._axis = domain, axis
         grid, partition = domain.grid, domain.partition
-        open_axes = [a for a in process.axes if grid.edges[a] == "absorbing"]
+        open_axes = [a for a in (range(grid.ndim) if axis is None else [axis]) if grid.edges[a] == "absorbing"]
         width = min((grid.bounds[a][1] - grid.bounds[a][0] for a in open_axes), default=0) / 4
         self._margins = [max(math.ceil(width / h), 8) if a in open_axes else 0 for a, h in enumerate(grid.spacing)]
         cuts = [(0, *(cut + m for cut in own[1:-1]), own[-1] + 2 * m) for own, m in zip(partition.cuts, self._margins)]

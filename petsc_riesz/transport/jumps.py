@@ -1,0 +1,129 @@
+"""Jumps by a law, at a rate that a diffusivity K scales: the pointwise form, on which the other forms build."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..numerics.edge_fit import without_growth
+from ..numerics.factors import multiplied
+from ..numerics.grid import Array
+from ..parallel.agree import extremes
+from .laws import Law
+from .part import Outside, Part, Traits
+from .strands import Strand
+from .terms import Plans
+
+DRIFT_LIKE_ORDER = 1.25  # below it, a skewed derivative is mostly a drift
+_NEARNESS = 8.0  # the power of the distance by which the nearest edge's data outweighs that of the others
+
+
+class Jumps(Part):
+    """K(x) times the derivative. For a constant K, that is every form.
+
+    With T the law's kernels and w the weights of the fit, the matrix is diag(K) (T diag(w) + diag(the fit's gain)).
+    """
+
+    strand_kind: ClassVar[type[Strand]] = Strand
+
+    def __init__(self, law: Law, diffusivity: Any, plans: Plans) -> None:
+        self.law, self.domain, self.diffusivity, self._plans = law, law.domain, diffusivity, plans
+        self._varies = isinstance(diffusivity, np.ndarray)
+        self._scale: float = 1.0 if self._varies else diffusivity  # a number goes into the planned products
+        self._weight: Array | None = None
+        self._fit_gain: Any = 0.0  # for K = 1
+        if law.fitted:
+            self._fit()
+        self._assemble()
+
+    def _fit(self) -> None:
+        law, live = self.law, self.domain.live
+        shares = law.shares([self.domain.distances(axis) for axis in law.axes])
+        self._weight = multiplied(sum((share.excess for share in shares), np.array(1.0)), live)
+        self._fit_gain = sum((share.gain for share in shares), np.array(0.0))
+        if not law.skewed and (live is not None or law.mixture[0].kernel.tempering):
+            self._fit_gain = multiplied(without_growth(self._fit_gain, self._spread(self._weight)), live)
+
+    def _assemble(self) -> None:
+        """Set the terms, the stencils, the gain and the traits."""
+        left = self.diffusivity if self._varies else None
+        self.terms = [
+            self._plans.term(self.law.axis, kernel, self._scale, multiplied(left, share), self._weight)
+            for kernel, share in self.law.mixture
+        ]
+        self.gain = self.diffusivity * self._fit_gain
+        self.row_factor = self.diffusivity
+        uniform = all(term.left is None for term in self.terms)
+        self.traits = self._traits(symmetric_form=uniform)._replace(keeps_mass=uniform)
+
+    def _traits(self, symmetric_form: bool) -> Traits:
+        """Those that the law and the fit decide. A `symmetric_form` keeps the symmetry of a kernel."""
+        law = self.law
+        curved = law.weighted and self.domain.live is not None
+        balanced = symmetric_form and not (law.skewed or curved)
+        return Traits(
+            symmetric=balanced and (law.order == 2 or not law.weighted),  # at order 2 all weights are 1
+            balanced=balanced,
+            mild=not law.skewed or law.order >= DRIFT_LIKE_ORDER,
+        )
+
+    def _whole(self, values: Any) -> Array:
+        return np.broadcast_to(values, self.domain.partition.local_shape)
+
+    def _spread(self, values: Any, transposed: bool = False) -> Array:
+        """The kernels alone, for K = 1, on a field."""
+        terms = [self._plans.term(self.law.axis, kernel, self._scale, share) for kernel, share in self.law.mixture]
+        return reduce(np.add, (term.image(self._whole(values), transposed) for term in terms)) / self._scale
+
+    def _unfitted(self, values: Array) -> Array:
+        """The part without the fit, on a field that is 0 outside."""
+        return self.diffusivity * self._spread(values)
+
+    def strands(self, divisor: Array | None) -> list[Strand]:
+        weight = self.domain.filled(self.diffusivity if divisor is None else self.diffusivity / divisor)
+        return [
+            strand
+            for axis in self.law.axes
+            for kernel, share in self.law.lines(axis)
+            for strand in self.strand_kind.of(axis, kernel, multiplied(weight, share), self.domain.partition)
+        ]
+
+    @property
+    def edge_gain(self) -> Any:
+        return self.diffusivity * np.maximum(self._fit_gain, 0)
+
+    def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
+        return self.diffusivity * self.law.symbol(lengths, frequencies)
+
+    def bounds(self) -> tuple[float, float]:
+        low, high = extremes(self.diffusivity, self.domain.partition.comm, self.domain.live)
+        kernels = list(map(self.law.stiffness.kernel, self.law.axes))
+        longest = [float(kernel.symbol(kernel.longest_wave)) for kernel in kernels]
+        shortest = [float(kernel.symbol(np.pi)) for kernel in kernels]
+        return low * sum(longest) / len(kernels), high * sum(shortest)
+
+    def load(self, outside: Outside) -> Any:
+        total = super().load(outside) + self._arrivals(outside)
+        return total + self._load_of_fit(outside) if self.law.fitted else total
+
+    def _arrivals(self, outside: Outside) -> Any:
+        return sum(
+            multiplied(outside.arrivals(self.law.axis, kernel), self.diffusivity, share)
+            for kernel, share in self.law.mixture
+        )
+
+    def _load_of_fit(self, outside: Outside) -> Array:
+        """The fit applies to u less the data, continued inward from each edge along a straight line."""
+        distances = [outside.distances(axis) for axis in self.law.axes]
+        lines = [edge.continued for axis in self.law.axes for edge in outside.edges[axis]]
+        shares = self.law.shares(distances)
+        nearness = [distance**-_NEARNESS for pair in distances for distance in pair]
+        nearest = sum(map(np.multiply, nearness, lines)) / np.maximum(sum(nearness), np.finfo(float).tiny)
+        # What the gain has beyond the ends' shares, it has from the nearest one.
+        gained = self._fit_gain * nearest + sum(share.gain * (line - nearest) for share, line in zip(shares, lines))
+        weighted = sum((share.excess * line for share, line in zip(shares, lines)), np.zeros(()))
+        return self._unfitted(weighted) + self.diffusivity * gained

@@ -1,0 +1,149 @@
+"""Laws of jumps: where a jump may go and how often, before a diffusivity scales that."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..numerics import tangent_fit
+from ..numerics.edge_fit import EdgeFit, Share, blended, combined, mend_short_runs
+from ..numerics.grid import Array, along
+from ..numerics.isotropic import IsotropicKernel
+from ..numerics.kernels import Kernel
+from ..numerics.stiffness import Stiffness
+from ..parallel.agree import extremes
+from .domain import Domain
+
+Distances = Sequence[Sequence[Array]]  # for each of a law's axes, as the domain gives them
+
+
+class Component(NamedTuple):
+    """A kernel, and its share of the jumps that reach each point. None stands for all of them."""
+
+    kernel: Any
+    share: Any = None
+
+
+class Law(ABC):
+    """A mixture of kernels on a domain, which knows how to fit them to the edge. All methods are collective."""
+
+    axis: int | None  # None unless all jumps go along one
+    axes: Sequence[int]  # those along which they have a part
+    mixture: Sequence[Component]
+
+    def __init__(self, stiffness: Stiffness, domain: Domain) -> None:
+        self.stiffness, self.domain = stiffness, domain
+
+    @property
+    def order(self) -> float:
+        return self.mixture[0].kernel.order
+
+    @property
+    def skewed(self) -> bool:
+        return not all(component.kernel.symmetric for component in self.mixture)
+
+    @property
+    def fitted(self) -> bool:
+        """Whether there is an edge to fit it to, and the scheme does so."""
+        absorbs = self.domain.live is not None or any(self.domain.grid.ends[axis].absorbs for axis in self.axes)
+        return self.stiffness.scheme.fitted and absorbs
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the fit weights the points, which makes the matrix unsymmetric."""
+        return self.fitted
+
+    @abstractmethod
+    def shares(self, distances: Distances) -> list[Share]:
+        """Those of the fit, for the low and the high end on each of its axes."""
+
+    @abstractmethod
+    def lines(self, axis: int) -> Sequence[Component]:
+        """The kernels that stand for it along one of its axes in a preconditioner."""
+
+    @abstractmethod
+    def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
+        """As a part gives it."""
+
+
+class AlongAxis(Law):
+    """A derivative along one axis. A skew that varies is a blend of its least and its greatest value."""
+
+    axis: int
+
+    def __init__(self, stiffness: Stiffness, domain: Domain, axis: int, skew: Any) -> None:
+        super().__init__(stiffness, domain)
+        self.axis, self.axes, self._skew = axis, [axis], skew
+        low = high = skew
+        if isinstance(skew, np.ndarray):
+            low, high = extremes(skew, domain.partition.comm, domain.live)
+        self.mixture = [Component(stiffness.kernel(axis, low))]
+        if low < high:
+            self.mixture = [
+                Component(stiffness.kernel(axis, low), (high - skew) / (high - low)),
+                Component(stiffness.kernel(axis, high), (skew - low) / (high - low)),
+            ]
+
+    def shares(self, distances: Distances) -> list[Share]:
+        low, high = (self.stiffness.kernel(self.axis, self._skew_at(distance)) for distance in distances[0])
+        shares = combined(EdgeFit.of(low, False), EdgeFit.of(high, True), distances[0])
+        if self.domain.inside and low == high and low.symmetric and not low.tempering and low.order < 2:
+            mend_short_runs(low, shares, distances[0])
+        return shares
+
+    def _skew_at(self, distance: Array) -> float:
+        """Its mean over the points at one end of the runs, without the digits that depend on the ranks."""
+        if len(self.mixture) == 1:
+            return self.mixture[0].kernel.skew
+        partition = self.domain.partition
+        last = np.broadcast_to(distance <= 1, partition.local_shape)
+        total, count = partition.comm.allreduce(np.array([np.sum(self._skew * last), last.sum()]))
+        return round(float(total / max(count, 1)), 12)
+
+    def lines(self, axis: int) -> Sequence[Component]:
+        return self.mixture
+
+    def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
+        kernel: Kernel = self.mixture[0].kernel
+        theta = 2 * np.pi * frequencies[self.axis] / lengths[self.axis]
+        return along(kernel.symbol(theta), self.axis, len(lengths))
+
+
+class Isotropic(Law):
+    """The fractional Laplacian."""
+
+    axis = None
+
+    def __init__(self, stiffness: Stiffness, domain: Domain) -> None:
+        super().__init__(stiffness, domain)
+        self._kernel = IsotropicKernel(stiffness.grid, stiffness.orders[0], stiffness.tempering[0])
+        self.axes, self.mixture = range(domain.grid.ndim), [Component(self._kernel)]
+
+    @cached_property
+    def _by_tangent(self) -> bool:
+        """Whether a fit is by the tangent plane."""
+        if self.domain.live is None:
+            return False
+        distances = [self.domain.distances(axis) for axis in self.axes]
+        return tangent_fit.suits(self._kernel, distances, self.domain.partition.comm.allreduce)
+
+    @property
+    def weighted(self) -> bool:
+        return self.fitted and not self._by_tangent
+
+    def shares(self, distances: Distances) -> list[Share]:
+        if self._by_tangent:
+            return tangent_fit.tangent_shares(self._kernel, distances)
+        return blended([self.stiffness.kernel(axis) for axis in self.axes], distances)
+
+    def lines(self, axis: int) -> Sequence[Component]:
+        """The sum over the axes is within a factor of 3 of it."""
+        return [Component(self.stiffness.kernel(axis))]
+
+    def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
+        return self._kernel.eigenvalues(lengths, frequencies)

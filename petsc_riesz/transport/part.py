@@ -1,0 +1,86 @@
+"""What the operator asks of each of its parts."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from ..numerics.grid import Array
+from .stencil import Stencil
+from .strands import Strand
+from .terms import AnyKernel, Term
+
+
+class Traits(NamedTuple):
+    """What solvers need to know of a part. The operator has a trait if all its parts do."""
+
+    symmetric: bool = True
+    balanced: bool = True  # it is symmetric, or else fitted to a box, where CG does as well as if it were
+    mild: bool = True  # nothing in it acts as a strong drift, so BiCGStab will not break down
+    keeps_constants: bool = True  # where no edge absorbs, its rows sum to 0
+    keeps_mass: bool = True  # where no edge absorbs, its columns sum to 0
+    has_symbol: bool = True  # for constant coefficients on a closed grid, waves are its eigenvectors
+
+
+class EdgeData(NamedTuple):
+    """For each point, the exterior data at the nearest edge on one side of it along one axis."""
+
+    value: Array
+    continued: Array  # from the edge to the point, along a straight line
+
+
+class Outside(Protocol):
+    """The exterior data at one time."""
+
+    edges: Sequence[Sequence[EdgeData]]  # by axis, low and high
+
+    def distances(self, axis: int) -> tuple[Array, Array]:
+        """As the domain gives them."""
+
+    def arrivals(self, axis: int | None, kernel: AnyKernel) -> Array:
+        """Collective. Minus the kernel's product with the data: the rate at which that jumps onto each point."""
+
+
+class Part(ABC):
+    """A summand of the operator. Its matrix is the sum of its `terms`, its `stencils` and diag(`gain`).
+
+    Fields broadcast against this rank's block, and all methods are collective.
+    """
+
+    traits: Traits
+    terms: Sequence[Term] = ()
+    stencils: Sequence[Stencil] = ()
+    gain: Any = 0.0
+    row_factor: Any = None  # a field or a number of which each row is a multiple, if there is one
+
+    @abstractmethod
+    def strands(self, divisor: Array | None) -> list[Strand]:
+        """What a preconditioner takes in its place, with each row over the `divisor`."""
+
+    @property
+    def edge_gain(self) -> Any:
+        """What its fit to a curved edge adds to the diagonal of those."""
+        return 0.0
+
+    @abstractmethod
+    def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
+        """If it has one: its eigenvalues at these frequencies of periodic axes of these lengths, as [z, y, x]."""
+
+    @abstractmethod
+    def bounds(self) -> tuple[float, float]:
+        """Estimates of the least and the greatest real part of an eigenvalue, the first on the low side."""
+
+    def convergence(self) -> float:
+        """The greatest rate at which it piles up a u that is level, if it may hold that in a well."""
+        return 0.0
+
+    def load(self, outside: Outside) -> Any:
+        """What the exterior data adds to the source through it."""
+        return sum(
+            rate * edge.value
+            for stencil in self.stencils
+            for rate, edge in zip(stencil.inflow, outside.edges[stencil.axis])
+        )
