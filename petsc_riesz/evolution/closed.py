@@ -8,23 +8,39 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..config.settings import Settings
-from ..errors import InputError
-from ..numerics.grid import Array
+from ..errors import ConvergenceError, InputError
+from ..numerics.grid import AXIS_NAMES, Array
+from ..parallel.agree import extremes
 from ..plugin.configure import apply_settings
 from ..plugin.convergence import check_converged
 from ..plugin.matrix import new_mat
 from .equation import Equation
+from .fields import Fields
+
+_TIMES = (1.3e-3, 0.37, 29.0)  # at which a capacity that names t is compared: far apart, and none of them round
+_SAME_PROFILE = 1e-9  # well above the rounding of a formula
+_LEAST_STORED = 1e-5  # of the mean capacity; the state at rest is known to about 1e-8, and this leaves three digits
 
 
 class Closed:
-    """For one species. The answer is where a run in time from `initial` would end. All methods are collective."""
+    """For one species. All methods are collective.
+
+    The answer is where a run in time from `initial` would end. That run keeps the sum of measure · capacity · u,
+    where the measure is the null vector of K's transpose, and this sum fixes the share of K's own null vector.
+    """
 
     def __init__(self, equation: Equation, species: int) -> None:
         self._equation, self._species, fields = equation, species, equation.fields[species]
         transport = equation.operators(0.0)[species].transport
         self._rest = self._null_vector(transposed=False, constant=transport.traits.keeps_constants)
         self._measure = self._null_vector(transposed=True, constant=transport.traits.keeps_mass)
-        self._mass = self._total(fields.initial())
+        self._capacity = _capacity(fields)
+        self._mass = self._total(self._capacity * fields.initial())
+        self._mass_at_rest = self._total(self._capacity * self._rest)
+        if self._mass_at_rest < _LEAST_STORED * self._total(self._capacity):
+            raise ConvergenceError(
+                f"{fields.problem.name}: rounding hides the level of u: it gathers where there is almost no capacity"
+            )
         source, grid = fields.supply(0.0), equation.domain.grid
         net, gross = self._total(source), self._total(np.abs(source))
         # The sum over the points of a source whose integral is 0 is of the order h².
@@ -34,7 +50,8 @@ class Closed:
                 f"{fields.problem.name}: there is no steady state: no edge absorbs, so the source{weighted} must "
                 f"sum to 0, but its integral is {net * math.prod(grid.spacing):.3g}"
             )
-        self.excess = net / self._total(1.0)  # of the source at each point
+        # What a run in time would go on storing, at each point.
+        self.excess = net / self._mass_at_rest * self._capacity * self._rest
 
     def _total(self, values: Array | float) -> float:
         return self._equation.comm.allreduce(float(np.sum(self._measure * values)))
@@ -53,12 +70,37 @@ class Closed:
                 ksp.setOperators(mat)
                 apply_settings(ksp, Settings(rtol=1e-11))
                 (ksp.solveTranspose if transposed else ksp.solve)(b, x)
-                check_converged(ksp)
+                self._check(ksp)
             return (1 + x.array_r - x.sum() / x.size).reshape(partition.local_shape)
         finally:
             for owned in (ksp, x, b, mat):
                 owned.destroy()
 
+    def _check(self, ksp: PETSc.KSP) -> None:
+        try:
+            check_converged(ksp)
+        except ConvergenceError as error:
+            name = self._equation.problem.name
+            raise ConvergenceError(f"{name}: the state at rest could not be found: {error}") from None
+
     def restore_mass(self, u: Array) -> None:
         own = u[self._species]
-        own += (self._mass - self._total(own)) / self._total(self._rest) * self._rest
+        own += (self._mass - self._total(self._capacity * own)) / self._mass_at_rest * self._rest
+
+
+def _capacity(fields: Fields) -> Array | float:
+    """Collective. The weights of the mass, up to a factor. A factor that changes in time only changes the clock."""
+    sampler, shape = fields.samplers["capacity"], fields.domain.partition.local_shape
+    if not (sampler.gridded or sampler.variables & set(AXIS_NAMES)):
+        return 1.0
+    profiles = []
+    for t in _TIMES if sampler.timed else _TIMES[:1]:
+        capacity = np.broadcast_to(fields.at("capacity", t), shape)
+        if greatest := extremes(capacity, fields.comm)[1]:
+            profiles.append(capacity / greatest)
+    if any(extremes(np.abs(other - profiles[0]), fields.comm)[1] > _SAME_PROFILE for other in profiles[1:]):
+        raise InputError(
+            f"{sampler.label}: its profile changes with t, so no mass is kept that would fix the level of u where "
+            "no edge absorbs; leave t out, or solve the problem in time"
+        )
+    return profiles[0] if profiles else 1.0

@@ -30,7 +30,7 @@ class Steady(Integrator):
         self.solver.pose(settings)
 
     def _solve(self) -> bool:
-        excess = self._equation.per_species([closed.excess for closed in self._closed] or [0.0])
+        excess = np.stack([closed.excess for closed in self._closed]) if self._closed else 0.0
         return self.solver.solve(0.0, 0 * self._equation.lowest, 0.0, self._u, excess)
 
     def advance(self) -> None:
