@@ -11,6 +11,7 @@ from petsc4py import PETSc
 from ..config.settings import Settings
 from ..numerics.grid import Array
 from ..plugin.automatic import AutomaticPC
+from ..plugin.conditioning import surely_connected
 from ..plugin.layout import zero_vector
 from ..plugin.matrix import new_mat
 from ..plugin.preconditioner import own_preconditioner
@@ -54,7 +55,7 @@ def elimination_order(equation: Equation) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def pivots(equation: Equation, inertia: Array, slopes: Array) -> tuple[Array, Array]:
+def pivots(equation: Equation, t: float, inertia: Array, slopes: Array) -> tuple[Array, Array]:
     """The shifts and the couplings for a preconditioner: the factors of an LU decomposition at each point.
 
     It takes each K for its lowest eigenvalue. With these shifts, a sweep forth and back over the species
@@ -64,10 +65,12 @@ def pivots(equation: Equation, inertia: Array, slopes: Array) -> tuple[Array, Ar
     # Without an absorbing edge, or without diffusion, a shift of 0 would make a block singular.
     unheld = (equation.lowest == 0) | equation.domain.closed
     order, floors = elimination_order(equation), np.maximum(0.1 * inertia, equation.lowest) * unheld
+    operators = equation.operators(t)
     for place, k in enumerate(order):
         np.maximum(inertia[k] - couplings[k, k], floors[k], out=shifts[k])
-        if not equation.lowest[k]:  # then the shift is all that it has
-            shifts[k][shifts[k] == 0] = 1e-8 * equation.highest.max() or 1.0
+        if not surely_connected(operators[k].transport):  # then the shift may be all that a point has
+            bare = (shifts[k] == 0) & (operators[k].diagonal == 0).reshape(shifts[k].shape)
+            shifts[k][bare] = 1e-8 * equation.highest.max() or 1.0
         for i in order[place + 1 :]:
             share = couplings[i, k] / (shifts[k] + equation.lowest[k])
             for j in order[place + 1 :]:

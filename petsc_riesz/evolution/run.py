@@ -19,6 +19,7 @@ from ..plugin.machine import check_build, check_memory, one_thread
 from ..problems.labels import labelled
 from ..problems.problem import Problem
 from .controlled import Controlled
+from .determined import check_determined
 from .equation import Equation
 from .integrator import Integrator
 from .marching import Marching
@@ -90,6 +91,8 @@ class Run:
                     f"{fields.problem.name}: no edge absorbs and the capacity is 0, so nothing fixes the level of u"
                 )
         self.equation.reaction.check(first, self.values)
+        for time in (first, self.end) if self.timing else ():
+            check_determined(self.equation, self.values, time)
         peaks = self.integrator.schedule.peaks if isinstance(self.integrator, Marching) else []
         times = [0.43 * self.end, *peaks[:: 1 + len(peaks) // 2]]
         self.unresolved = [key for fields in self.equation.fields for key in fields.unresolved(times)]

@@ -8,6 +8,7 @@ from petsc4py import PETSc
 from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError
 from .closed import Closed
+from .determined import check_determined
 from .equation import Equation
 from .failures import reason
 from .integrator import Integrator, State
@@ -24,6 +25,7 @@ class Steady(Integrator):
 
     def __init__(self, equation: Equation, u: PETSc.Vec, settings: Settings) -> None:
         self._equation, self._u = equation, u
+        check_determined(equation, equation.read(u))
         closed = equation.domain.closed and not equation.reaction
         self._closed = [Closed(equation, species) for species in range(len(equation.names) * closed)]
         self.solver = Solver(equation, PETSc.SNES().create(equation.comm), settings, guess=None)

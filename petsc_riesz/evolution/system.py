@@ -95,7 +95,7 @@ class System:
             self.damping = np.where(self.damping > 0, self.damping, np.abs(own) + 1e-100)
         self._true.set(t, self.weights, shift - own, slopes)
         self.losses = shift - slopes.sum(axis=0) if conserves else None
-        shifts, couplings = pivots(equation, shift, slopes)
+        shifts, couplings = pivots(equation, t, shift, slopes)
         if len(slopes) > 1 or self._is_stale(key, shifts):
             self._definite.set(t, self.weights, shifts, couplings)
             self._held = key, shifts

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
-from scipy.linalg import lu_factor, lu_solve
+from scipy.linalg import lapack, lu_solve
 
 from ..config import options
 from ..config.settings import Settings
@@ -54,6 +54,14 @@ def _grids(surrogate: Surrogate, settings: Settings) -> list[LevelGrid]:
         smallest=_SMALLEST[_kind(surrogate, settings)],
         count=settings.petsc_value("pc_mg_levels", options.COUNT),
     )
+
+
+def _factored(matrix: Array) -> tuple[Array, Array]:
+    """Its LU factors. Any value will do for a pivot of 0: the Krylov method finds out if the system is singular."""
+    factors, pivots, _ = lapack.dgetrf(matrix)
+    missing = np.flatnonzero(factors.diagonal() == 0)
+    factors[missing, missing] = np.abs(matrix).max() or 1.0
+    return factors, pivots
 
 
 class Cycle:
@@ -131,7 +139,7 @@ class Cycle:
         if self._pcmg:
             self._pcmg.set_coarsest(matrix)
         elif matrix is not None:
-            self._factors = lu_factor(matrix, check_finite=False)
+            self._factors = _factored(matrix)
         with together(self._comm):
             weights = None if self._comm.rank else choose(self._request, [level.spectrum for level in self.levels])
         self.set_weights(self._comm.bcast(weights))

@@ -102,6 +102,12 @@ class Conditioning:
         return "the grid is too fine, or the operator nearly singular"
 
 
+def surely_connected(transport: Transport) -> bool:
+    """Collective on first use. Whether diffusion links all neighbours, and none so weakly that it may hide a 0."""
+    rates = _rates(transport)
+    return rates.mixing > 0 and rates.contrast <= SLACK
+
+
 def diagonal_blocks(mat: PETSc.Mat) -> list[PETSc.Mat]:
     """Those of a nest that has all of them; otherwise the Mat itself."""
     if mat.getType() != PETSc.Mat.Type.NEST:

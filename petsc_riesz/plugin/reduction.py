@@ -16,6 +16,7 @@ from ..numerics.grid import Array, separable
 from ..parallel.agree import extremes
 from ..transport.surrogate import Surrogate
 from .operator import Operator
+from .regions import whereabouts
 from .sparse import Moments
 
 _NEGLIGIBLE = 1e-12  # a scaling that is 0 counts as this share of the greatest
@@ -40,6 +41,7 @@ class Reduction:
                 raise InputError("the operator is singular or indefinite: it has no diffusion, and its shift reaches 0")
             self.symmetric = True
             return
+        self._check_rows()
         common = None if transport.rows is None else transport.rows.ravel()
         scale = None if operator.scale in (0, 1) else np.array([operator.scale])
         self._rows, self._columns = (
@@ -113,6 +115,19 @@ class Reduction:
             np.divide(b, self.diagonal, out=x, where=self._outside)
         if self._surrogate.singular:  # of all solutions, that with the mean 0
             x -= self._comm.allreduce(x.sum()) / self._operator.partition.sizes[1]
+
+    def _check_rows(self) -> None:
+        """Refuse a point that nothing determines."""
+        operator = self._operator
+        low, high = sorted(operator.diagonal_range)
+        if self._added is None and operator.scale and (low > 0 or high < 0):
+            return
+        empty = self.diagonal == 0 if self._outside is None else (self.diagonal == 0) & ~self._outside
+        if operator.partition.sizes[1] > 1 and (place := whereabouts(empty, operator.transport.domain)):
+            raise InputError(
+                f"nothing determines the solution {place}: the operator's diagonal is 0 there; "
+                "give it a diffusivity or a shift, or leave the place out with inside"
+            )
 
     def _check_definite(self, least: float) -> None:
         """Refuse an operator that is seen to be indefinite: at a point, or on the longest wave."""
