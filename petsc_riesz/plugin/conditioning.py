@@ -52,11 +52,15 @@ class Conditioning:
             mat = part.parent
         if (context := own_context(mat)) is None:
             return cls()
-        operator = context.value(mat)
+        operator, added = context.for_preconditioner(mat)
         known = cls.of_operator(operator, grounded=operator.singular)
-        if context.sparse is None and operator.left is operator.right is None:
+        if added is None and operator.left is operator.right is None:
             return known
-        return cls(contrast=known.contrast, traps=known.traps)
+        contrast = known.contrast
+        if added is not None:  # then the diagonal, less the shifts, stands for the diffusivity
+            couplings = np.abs(operator.own_diagonal + added.diagonal - added.shift)
+            contrast = max(contrast, _contrast(*extremes(couplings, operator.partition.comm)))
+        return cls(contrast=contrast, traps=known.traps)
 
     @classmethod
     def of_operator(cls, operator: Operator, grounded: bool) -> Conditioning:
@@ -135,6 +139,12 @@ def _rates(transport: Transport) -> _Rates:
     return _known_rates[transport]
 
 
+def _contrast(low: float, high: float) -> float:
+    if low == high:
+        return 1.0
+    return high / low if low else math.inf
+
+
 def _measured_rates(transport: Transport) -> _Rates:
     comm, shape = transport.partition.comm, transport.partition.shape
     least_row = 1.0 if transport.rows is None else extremes(transport.rows, comm)[0]
@@ -144,7 +154,7 @@ def _measured_rates(transport: Transport) -> _Rates:
         rate = 0.0
         if strands:
             low, high = extremes(sum(strand.weight for strand in strands), comm)
-            contrast = max(contrast, high / low if low else math.inf)
+            contrast = max(contrast, _contrast(low, high))
             kernel = strands[0].kernel
             wave = kernel.longest_wave or math.pi / points  # half a wave, where the longest is a constant
             rate = least_row * low * float(kernel.symbol(wave).real)
