@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..errors import InputError
@@ -20,6 +21,10 @@ from .regions import whereabouts
 from .sparse import Moments
 
 _NEGLIGIBLE = 1e-12  # a scaling that is 0 counts as this share of the greatest
+
+# A surrogate whose diagonal is up to this multiple of the Mat's needs no help on short waves. A stencil of the
+# nearest neighbours stays below it: with nine points it has 1.5, and at an edge that reflects 1.33.
+_WIDE = 1.6
 
 
 class Reduction:
@@ -76,6 +81,7 @@ class Reduction:
         self.unit = self._surrogate.diagonal + self._surrogate.shift_range[0] or 1.0
         self._inward = [self._inverse(factor) for factor in (self._rows, self._columns)]
         self._gains: dict[bool, float] = {}
+        self._short_waves = None if added is None else self._missed_on_short_waves(both)
 
     def is_of(self, operator: Operator, added: Moments | None) -> bool:
         return self._whole and added is self._added and operator.equals(self._operator)
@@ -98,6 +104,20 @@ class Reduction:
         inside = None if self._outside is None else ~self._outside
         return multiplied(None if factor is None else 1 / factor, inside)
 
+    def _missed_on_short_waves(self, scaling: Array | None) -> Array | None:
+        """What the surrogate's inverse lacks at each point, if it lacks anything.
+
+        On waves shorter than its reach, a wide stencil levels off at its diagonal, while the diffusion with its
+        moments goes on growing. The inverse of the one is about that of the other plus 1/diagonal.
+        """
+        surrogate = self._surrogate
+        centres = sum(np.ravel(strand.weight) * strand.kernel.centre for strand in surrogate.strands)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            overstated = multiplied(centres + surrogate.shift, scaling) / self.diagonal
+            missed = np.where(overstated > _WIDE, (1 - _WIDE / overstated) / self.diagonal, 0)
+        missed[~np.isfinite(missed)] = 0
+        return missed if self._comm.allreduce(bool(missed.any()), MPI.LOR) else None
+
     def gain(self, transposed: bool) -> float:
         """How much `before` can enlarge a vector."""
         if transposed not in self._gains:
@@ -111,6 +131,8 @@ class Reduction:
     def after(self, b: Array, x: Array, transposed: bool) -> None:
         if (factor := self._rows if transposed else self._columns) is not None:
             x /= factor
+        if self._short_waves is not None:
+            x += self._short_waves * b
         if self._outside is not None:
             np.divide(b, self.diagonal, out=x, where=self._outside)
         if self._surrogate.singular:  # of all solutions, that with the mean 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +19,7 @@ from .layout import Layout
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Row i acts on smooth fields as shift + Σ (velocity ∂ - diffusivity ∂²). Arrays are flat, on this rank's block."""
+    """Row i acts on smooth fields as shift + Σ (velocity ∂ - ∂ diffusivity ∂). Arrays are flat, on our block."""
 
     shift: Array
     diagonal: Array
@@ -30,18 +31,22 @@ class Moments:
         """Collective. They come from products with waves, so the matrix may have any type and any ordering."""
         x, y = sparse.createVecs()
 
-        def applied(values: Array) -> Array:
+        def applied(values: Array, product: Callable[[PETSc.Vec, PETSc.Vec], None] = sparse.mult) -> Array:
             layout.write(np.broadcast_to(values, layout.partition.local_shape).ravel(), x)
-            sparse.mult(x, y)
+            product(x, y)
             return layout.read(y)
 
         shift, velocity, diffusivity = applied(np.ones(())), [], []
         for axis, points in enumerate(grid.coordinates(layout.partition.box)):
             k = 2 * np.pi / (grid.bounds[axis][1] - grid.bounds[axis][0]) / (1 if grid.ends[axis].wraps else 4)
             wave = np.broadcast_to(np.exp(1j * k * points), layout.partition.local_shape)
-            symbol = (applied(wave.real) + 1j * applied(wave.imag)) / wave.ravel() - shift
-            velocity.append(symbol.imag / k)
-            diffusivity.append(symbol.real / k**2)
+            symbol, transposed = (
+                (applied(wave.real, product) + 1j * applied(wave.imag, product)) / wave.ravel()
+                for product in (sparse.mult, sparse.multTranspose)
+            )
+            # The first moment of the symmetric part is no drift: it comes from a slope of K, or from an edge.
+            velocity.append((symbol - transposed).imag / (2 * k))
+            diffusivity.append((symbol.real - shift) / k**2)
         sparse.getDiagonal(y)
         # A row at an edge lacks a neighbour, as those of the strands will. It takes the moments of the next one.
         inner = Window(layout.partition, partial(_off_the_edges, grid), layout.partition)
