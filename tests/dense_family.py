@@ -8,7 +8,7 @@ import numpy as np
 from scipy.integrate import quad
 from scipy.linalg import expm, toeplitz
 from scipy.signal import lfilter
-from scipy.special import gamma, ive, rgamma
+from scipy.special import gamma, ive, rgamma, zeta
 
 LONG = 4000  # lags, over which a tempered kernel dies out
 
@@ -63,38 +63,87 @@ def symbol(order, skew, scheme, theta):
     )
 
 
+def ends_of(edge):
+    return (edge, edge) if isinstance(edge, str) else tuple(edge)
+
+
+def standing_for(index, n, edge):
+    """The point whose value a place has, or -1 if it lies beyond an absorbing end."""
+    low, high = ends_of(edge)
+    while not 0 <= index < n:
+        end = low if index < 0 else high
+        if end == "absorbing":
+            return -1
+        mirrored = -1 - index if index < 0 else 2 * n - 1 - index
+        index = {"periodic": index % n, "reflecting": mirrored, "open": min(max(index, 0), n - 1)}[end]
+    return index
+
+
+def with_tails(values, decay):
+    """The outermost entries also stand for all beyond them, which fall like lag^-decay times a series in 1/lag."""
+    values, lags, powers = values.copy(), LONG // np.array([1, 2, 3]), decay + np.arange(3)
+    for side in (1, -1):
+        series = np.linalg.solve((lags[:, None] / LONG) ** -powers, values[LONG + side * lags])
+        values[LONG + side * LONG] += series @ (LONG**powers * zeta(powers, LONG + 1))
+    return values
+
+
+def between_ends(values, n, edge, mirror_values=False):
+    """Jump by jump. One that passes a wall is mirrored, and the places beyond an open end have its point's value."""
+    places, (low, high) = np.arange(-LONG - n, LONG + 2 * n), ends_of(edge)
+    sources = np.array([standing_for(place, n, edge) for place in places])
+    walled = ((places < 0) & (low == "reflecting")) | ((places >= n) & (high == "reflecting"))
+    if not mirror_values:
+        sources[walled] = -1
+    matrix = np.zeros((n, n + 1))
+    for i in range(n):
+        images = [-1 - i] * (low == "reflecting") + [2 * n - 1 - i] * (high == "reflecting")
+        for target in [i] + images * (not mirror_values):
+            np.add.at(matrix[i], sources[target - np.arange(-LONG, LONG + 1) - places[0]], values)
+    return matrix[:, :n]
+
+
 def line(n, h, edge, order, skew=0.0, scheme="centered", tempering=0.0):
     values = tempered(order, skew, scheme, tempering * h) if tempering and order < 2 else None
-    if edge == "absorbing":
-        values = entries(order, skew, scheme, LONG) if values is None else values
-        return toeplitz(values[LONG:][:n], values[LONG::-1][:n]) / h**order
-    period = n if edge == "periodic" else 2 * n
+    if order == 2:
+        edge = [end.replace("open", "reflecting") for end in ends_of(edge)]
+    if not set(ends_of(edge)) <= {"periodic", "reflecting"}:
+        values = with_tails(entries(order, skew, scheme, LONG), 1 + order) if values is None else values
+        return between_ends(values, n, edge) / h**order
+    period = n if "periodic" in edge else 2 * n
     if values is None:
         column = np.fft.ifft(symbol(order, skew, scheme, 2 * np.pi * np.arange(period) / period)).real
     else:
         column = np.bincount(np.arange(-LONG, LONG + 1) % period, values)
     whole = toeplitz(column, np.r_[column[0], column[:0:-1]]) / h**order
-    return whole if edge == "periodic" else whole[:n, :n] + whole[:n, : n - 1 : -1]
+    return whole if "periodic" in edge else whole[:n, :n] + whole[: n - 1 : -1, :n]
+
+
+def heat_loss(n, edge, t):
+    """The identity less the lattice's heat kernel, at a time in squared spacings."""
+    if t > 1e-3 and edge in ("periodic", "reflecting"):
+        return np.eye(n) - expm(-min(t, 50 * n * n) * line(n, 1, edge, 2))
+    lags = np.arange(-3 * n - 8, 3 * n + 9)
+    if t < 1e-3:
+        powers = (np.polynomial.polynomial.polypow([1, -2, 1], k) for k in range(1, 7))
+        row = -sum(np.pad(p, lags[-1] - k) * t**k / math.factorial(k) for k, p in enumerate(powers, 1))
+    else:
+        row = (lags == 0) - (ive(lags, 2 * t) if t < 1e8 else np.exp(-(lags**2) / (4 * t)) / np.sqrt(4 * np.pi * t))
+    row[[0, -1]] -= row.sum() / 2  # they stand for all further lags
+    matrix = np.zeros((n, n + 1))
+    for i in range(n):
+        np.add.at(matrix[i], [standing_for(i + lag, n, edge) for lag in lags], row)
+    return matrix[:, :n]
 
 
 def isotropic(grid, order, tempering=0.0):
     """Balakrishnan's integral of the lattice's heat kernel, by Gauss-Legendre panels in log t."""
     s, power = order / 2, grid.ndim + order - 2
-    laplacians = [line(n, h, edge, 2) for n, h, edge in zip(grid.shape, grid.spacing, grid.edges)]
 
     def loss(t):  # the identity less the heat kernel
         total = np.zeros((grid.size, grid.size))
         for axis, (n, h, edge) in enumerate(zip(grid.shape, grid.spacing, grid.edges)):
-            if t < 1e-3 * h * h:
-                wide = line(n + 12, h, edge, 2) if edge == "absorbing" else laplacians[axis]
-                own = -sum(np.linalg.matrix_power(-t * wide, k) / math.factorial(k) for k in range(1, 7))
-                own = own[6:-6, 6:-6] if edge == "absorbing" else own
-            elif edge != "absorbing":
-                own = np.eye(n) - expm(-min(t, 50 * (n * h) ** 2) * laplacians[axis])
-            elif t < 1e8 * h * h:
-                own = np.eye(n) - toeplitz(ive(np.arange(n), 2 * t / h**2))
-            else:
-                own = np.eye(n) - toeplitz(np.exp(-((np.arange(n) * h) ** 2) / (4 * t)) * h / np.sqrt(4 * np.pi * t))
+            own = heat_loss(n, edge, t / h**2)
             own = dense.kron([own if other == axis else np.eye(m) for other, m in enumerate(grid.shape)])
             total += own - own @ total
         return total
@@ -126,12 +175,17 @@ def end_fit(own, other, count, theta):
 def runs(live, edge):
     """Those of the points inside along a line, each with whether its low and its high end absorb."""
     n = len(live)
-    if live.all() and edge != "absorbing":
+    low, high = ends_of(edge)
+    if live.all() and "absorbing" not in (low, high):
         return
     order = np.roll(np.arange(n), -np.argmin(live)) if edge == "periodic" else np.arange(n)
     for piece in np.split(order, np.flatnonzero(np.diff(live[order])) + 1):
         if live[piece[0]]:
-            yield piece, edge != "reflecting" or piece[0] > 0, edge != "reflecting" or piece[-1] < n - 1
+            yield (
+                piece,
+                low in ("absorbing", "periodic") or piece[0] > 0,
+                high in ("absorbing", "periodic") or piece[-1] < n - 1,
+            )
 
 
 def lines(grid, axis):
@@ -192,9 +246,19 @@ def bridges(grid, axis, k, negative_rates):
                 np.add.at(
                     matrix[points[i]], points[[i, (i + lag) % n]], spring * np.sqrt(at(i) * at(i + lag)) * np.r_[1, -1]
                 )
-            elif edge != "reflecting":
+            elif 0 <= i + lag < n or ends_of(edge)[lag > 0] in ("absorbing", "periodic"):
                 matrix[points[i], points[i]] += spring * at(i)
     return matrix
+
+
+def backward(grid, axis, order, skew, scheme, tempering):
+    """Row j sums a field over the places that the jumps from point j reach."""
+    n, h, edge = grid.shape[axis], grid.spacing[axis], grid.edges[axis]
+    own = line(n, h, edge, order, skew, scheme, tempering).T
+    if "open" in edge and order < 2:
+        values = tempered(order, -skew, scheme, tempering * h) if tempering else entries(order, -skew, scheme, LONG)
+        own = between_ends(values if tempering else with_tails(values, 1 + order), n, edge, True) / h**order
+    return dense.kron([own if other == axis else np.eye(m) for other, m in enumerate(grid.shape)])
 
 
 def matrix(
@@ -233,7 +297,8 @@ def matrix(
                 gain = np.maximum(gain, -jumps @ weight)
         if more.get("form", "conservative") == "conservative":
             rates = np.sqrt(np.outer(k, k)) * jumps
-            own = rates + np.diag(k * jumps.sum(axis=0) - rates.sum(axis=0))
+            reached = jumps if whole else backward(grid, axis, orders[axis], low, scheme, tempering[axis]) * live
+            own = rates + np.diag(k * (reached @ live) - np.sqrt(k) * (reached @ np.sqrt(k)))
             if not whole:
                 h, n = grid.spacing[axis], 9
                 row = line(n, h, "absorbing", orders[axis], low, scheme, tempering[axis])[n // 2]
@@ -254,7 +319,8 @@ def draw(random, largest=(40, 9, 5), grid=None):
 
     ndim = random.integers(1, 4)
     shape = random.integers(1, largest[ndim - 1] + 1, ndim)
-    edges = random.choice(["absorbing", "periodic", "reflecting"], ndim, p=[0.5, 0.25, 0.25]).tolist()
+    edges = random.choice(["absorbing", "periodic", "reflecting", "mixed"], ndim, p=[0.35, 0.2, 0.15, 0.3]).tolist()
+    edges = [random.choice(["absorbing", "reflecting", "open"], 2).tolist() if e == "mixed" else e for e in edges]
     grid = grid or Grid(shape, [(0, random.uniform(0.6, 2)) for _ in shape], edges)
     ndim, shape, edges = grid.ndim, grid.shape, grid.edges
 
@@ -274,13 +340,13 @@ def draw(random, largest=(40, 9, 5), grid=None):
         "form": form,
         **{key: [] for key in ("orders", "diffusivity", "skew", "tempering")},
     }
-    for axis in range(ndim):
+    for _ in range(ndim):
         order = sometimes(
             0.8,
             random.uniform(1.15, 1.95),
             sometimes(0.5, 2.0, 1.5 if scheme == "grunwald" else random.uniform(0.3, 0.85)),
         )
-        skewed = not whole and scheme != "centered4" and edges[axis] != "reflecting"
+        skewed = not whole and scheme != "centered4"
         varying = field(-1, 1) if form == "pointwise" and scheme != "fitted" else 1.0
         keys["orders"].append(order)
         keys["diffusivity"].append(sometimes(0.4, field(0.1, 2), random.uniform(0.2, 2)))
@@ -288,7 +354,8 @@ def draw(random, largest=(40, 9, 5), grid=None):
         keys["tempering"].append(sometimes(0.3 * (scheme in ("centered", "grunwald")), 10 ** random.uniform(0, 1.3)))
     if whole:
         keys |= {key: keys[key][:1] * ndim for key in ("orders", "diffusivity", "tempering")}
-    keys["velocity"] = [sometimes(0.25, sometimes(0.5, random.uniform(-5, 5), field(-2, 4))) for _ in shape]
+    simple = [edge in ("absorbing", "periodic", "reflecting") for edge in edges]
+    keys["velocity"] = [sometimes(0.25 * s, sometimes(0.5, random.uniform(-5, 5), field(-2, 4))) for s in simple]
     mask = dense.sample(grid, field(-1, 3)) > 0
     keys["inside"] = mask if random.random() < 0.3 and 0 < mask.sum() < mask.size else None
     return grid, keys

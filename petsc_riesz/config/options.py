@@ -90,7 +90,9 @@ TABLE: dict[str, tuple[Option, ...]] = {
         Option("diffusivity", REALS, "K per axis (default 1)"),
         Option("bounds", REALS, "Low and high end of each axis in turn (default: the unit box)"),
         Option("scheme", choice(*SCHEMES), "Difference scheme (default: fitted, and for a Mat centered)"),
-        Option("edges", WORDS, "Per axis: absorbing (the default), periodic or reflecting"),
+        Option(
+            "edges", WORDS, "Per axis, or for each end in turn: absorbing (the default), periodic, reflecting, open"
+        ),
         Option("skew", REALS, "Per axis, from -1 to 1 (default 0)"),
         Option("tempering", REALS, "Per axis, the rate at which long jumps become rarer (default 0)"),
         Option("velocity", REALS, "Per axis (default 0)"),

@@ -63,7 +63,7 @@ def pivots(equation: Equation, t: float, inertia: Array, slopes: Array) -> tuple
     """
     couplings, shifts = slopes.copy() if len(slopes) > 1 else slopes, np.empty(equation.shape)
     # Without an absorbing edge, or without diffusion, a shift of 0 would make a block singular.
-    unheld = (equation.lowest == 0) | equation.domain.closed
+    unheld = (equation.lowest == 0) | (not equation.domain.absorbs)
     order, floors = elimination_order(equation), np.maximum(0.1 * inertia, equation.lowest) * unheld
     operators = equation.operators(t)
     for place, k in enumerate(order):

@@ -38,7 +38,7 @@ def _galerkin_fault(surrogate: Surrogate) -> str | None:
     if not all(strand.kernel.symmetric for strand in surrogate.strands):
         return "skew or drift"
     if not surrogate.stiffness.grid.absorbing:
-        return "periodic or reflecting edges"
+        return "edges that do not absorb"
     return "a varying diffusivity" if any(strand.varies for strand in surrogate.strands) else None
 
 

@@ -53,13 +53,13 @@ class AxisStencil:
         """Collective. Indexed [lag, z, y, x]."""
         ends, entries = strand.kernel.ends, row.reshape(WIDTH, *[1] * self._ndim)
         opposite = entries[::-1]
-        if ends.walled and not strand.kernel.symmetric:  # a mirrored jump goes the other way
+        if ends.walled and strand.kernel.folds_arrivals:  # a mirrored jump goes the other way
             partners = np.add.outer(LAGS, along(self._indices, self._axis, self._ndim))
             mirrored = (ends.low.mirrors & (partners < 0)) | (ends.high.mirrors & (partners >= self._n))
             entries, opposite = np.where(mirrored, opposite, entries), np.where(mirrored, entries, opposite)
         if strand.varies:
             entries = strand.stencil(row, entries, opposite, self._factors(strand))
-        return self._folded(entries, ends) if ends.walled else entries
+        return self._folded(entries, ends) if ends.walled or ends.open else entries
 
     def _factors(self, strand: Strand) -> NDArray:
         """Collective. Those of the weights over their mean, at each lag from the points."""
@@ -79,7 +79,7 @@ class AxisStencil:
         folded = np.array(np.broadcast_to(bands, np.broadcast_shapes(bands.shape, points.shape)))
         for place in np.flatnonzero((self._indices < REACH) | (self._indices >= self._n - REACH)):
             point, at = int(self._indices[place]), stretch(self._axis, int(place), 1)
-            partners = np.rint(ends.represented(point + LAGS, (-0.5, self._n - 0.5))).astype(int)
+            partners = ends.represented_points(point + LAGS, self._n)
             for lag, other in zip(LAGS, partners - point):
                 if other != lag and 0 <= point < self._n:
                     folded[REACH + other][at] += folded[REACH + lag][at]

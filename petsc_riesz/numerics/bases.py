@@ -12,6 +12,7 @@ import numpy as np
 from numba import boolean
 
 from .edge_fit import EdgeFit, combined, without_growth
+from .ends import Ends
 from .grid import Array
 from .jit import array, kernel
 from .kernels import Kernel
@@ -55,7 +56,17 @@ def line_matrix(kernel: Kernel) -> tuple[Array, Array]:
     return matrix, root
 
 
-def half_problem(matrix: Array, odd: bool) -> Array:
+def eigenproblems(matrix: Array, ends: Ends) -> list[Array]:
+    """The symmetric matrices whose eigenvectors make up those of an axis."""
+    return [_half_problem(matrix, odd) for odd in (False, True)] if ends.low == ends.high else [matrix]
+
+
+def eigenbasis(solved: list[tuple[Array, Array]], root: Array) -> EigenBasis | FullBasis:
+    """From the eigenvalues and eigenvectors of those."""
+    return EigenBasis(solved[0], solved[1], root) if len(solved) == 2 else FullBasis(solved[0], root)
+
+
+def _half_problem(matrix: Array, odd: bool) -> Array:
     """The matrix on the vectors that are even, or odd, about the middle of the axis."""
     size = (len(matrix) + (not odd)) // 2
     half = matrix[:size, :size] + (-1 if odd else 1) * matrix[:size, ::-1][:, :size]
@@ -65,8 +76,36 @@ def half_problem(matrix: Array, odd: bool) -> Array:
     return half
 
 
+class FullBasis:
+    """The eigenvectors of an axis whose ends differ."""
+
+    def __init__(self, problem: tuple[Array, Array], root: Array) -> None:
+        """From the eigenvalues and eigenvectors of the S of `line_matrix`, and its q."""
+        self._problem, self._root = problem, root
+        self.eigenvalues, vectors = problem
+        self._inward, self._outward = (vectors * root[:, None]).T, vectors / root[:, None]
+
+    def transposed(self) -> FullBasis:
+        return FullBasis(self._problem, 1 / self._root)
+
+    def forward(self, values: Array) -> Array:
+        return _multiplied(self._inward, values, np.empty_like(values))
+
+    def backward(self, values: Array) -> Array:
+        return _multiplied(self._outward, values, np.empty_like(values))
+
+
+def _multiplied(matrix: Array, values: Array, out: Array) -> Array:
+    """Along the middle axis, in as few and as large matrix products as can be."""
+    if values.shape[2] == 1:
+        np.matmul(values[:, :, 0], matrix.T, out=out[:, :, 0])
+    else:
+        np.matmul(matrix, values, out=out)
+    return out
+
+
 class EigenBasis:
-    """The eigenvectors. Each is even or odd, which halves the cost of a transform."""
+    """The eigenvectors of an axis whose ends are alike. Each is even or odd, which halves the cost of a transform."""
 
     def __init__(self, even: tuple[Array, Array], odd: tuple[Array, Array], root: Array) -> None:
         """From the eigenvalues and eigenvectors of the two half problems, and the q of `line_matrix`."""
@@ -91,10 +130,7 @@ class EigenBasis:
     def _multiply(self, values: Array, matrices: list[Array], out: Array) -> None:
         even, odd = matrices
         for matrix, half in ((even, slice(len(even))), (odd, slice(len(even), None))):
-            if values.shape[2] == 1:
-                np.matmul(values[:, half, 0], matrix.T, out=out[:, half, 0])
-            else:
-                np.matmul(matrix, values[:, half], out=out[:, half])
+            _multiplied(matrix, values[:, half], out[:, half])
 
 
 @kernel((array(3), array(3), boolean))

@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from .ends import Ends
 from .grid import Array
 from .kernels import Kernel
+from .line import Line
 from .schemes import Upwind
 
 # Two axes within this factor of each other are halved together. Halving weakens an axis by 2^order, so
 # about 2 keeps the strongest pair closest to even.
 _STRONG = 2.2
+_LONG_LINE = 32  # times a level's length
 _DAMPING = 0.6  # of the shortest wave, at least, over the speed of the fastest. Upwind differences have 2
 
 
@@ -32,11 +34,19 @@ class Samples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LevelKernel:
+class LevelKernel(Line):
     """A kernel as a level of n points sees it: each wave is treated as the fine grid treats one like it."""
 
     fine: Kernel
     n: int
+
+    def __post_init__(self) -> None:
+        for name in ("ends", "mirrors_values"):
+            object.__setattr__(self, name, getattr(self.fine, name))
+
+    @property
+    def symmetric(self) -> bool:
+        return self.fine.symmetric
 
     @property
     def ratio(self) -> float:
@@ -65,18 +75,23 @@ class LevelKernel:
             return values
         return values.real + 1j * values.imag * np.cos(half) / np.cos(fine)
 
-    @property
-    def longest_wave(self) -> float:
-        return self.fine.ends.longest_wave(self.n)
+    @cached_property
+    def _periodic_entries(self) -> Array:
+        """Those of a periodic line that is so much longer than the level that they are nearly the whole line's."""
+        period = _LONG_LINE * (self.n + _LONG_LINE // 2)
+        return np.fft.irfft(self.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
+
+    def entries(self, lags: range) -> Array:
+        return self._periodic_entries[np.arange(lags.start, lags.stop)]
+
+    def tails(self, side: int, lags: range) -> Array:
+        half = len(self._periodic_entries) // 2
+        outward = self._periodic_entries[side * np.arange(half + 1)]
+        outward[half] /= 2  # which both sides share
+        return np.cumsum(outward[::-1])[::-1][lags.start : lags.stop]
 
     def dense(self) -> Array:
-        """The whole matrix with this symbol."""
-        if self.n == self.fine.n:
-            return self.fine.dense()
-        period = self.fine.ends.embedding(self.n).length if self.fine.ends.closed else 32 * self.n + 512
-        column = np.fft.irfft(self.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
-        i, j = np.ogrid[: self.n, : self.n]
-        return column[i - j] + (column[-1 - i - j] if self.fine.ends.walled else 0)
+        return self.fine.dense() if self.n == self.fine.n else super().dense()
 
 
 @lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, suggestion
-from .embedding import Embedding
+from .embedding import Embedding, fast_length
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,14 @@ class End:
     absorbs: bool = False  # a jump past it leaves, and u beyond it is the exterior data
     wraps: bool = False  # a jump past it comes in at the other end
     mirrors: bool = False  # it is a wall: a jump past it is mirrored back
+    repeats: bool = False  # it is open: u beyond it equals u at it
 
 
 ABSORBING = End("absorbing", 1.0, absorbs=True)
 PERIODIC = End("periodic", 0.5, wraps=True)
 REFLECTING = End("reflecting", 0.5, mirrors=True)
-ENDS = {end.name: end for end in (ABSORBING, PERIODIC, REFLECTING)}
+OPEN = End("open", 0.5, repeats=True)
+ENDS = {end.name: end for end in (ABSORBING, PERIODIC, REFLECTING, OPEN)}
 
 
 class Ends(NamedTuple):
@@ -37,15 +39,23 @@ class Ends(NamedTuple):
     high: End
 
     @classmethod
-    def named(cls, name: Any) -> Ends:
-        if name not in ENDS:
-            raise InputError(f"unknown edges {name!r}: {suggestion(str(name), ENDS)}")
-        return cls(ENDS[name], ENDS[name])
+    def named(cls, names: Any) -> Ends:
+        """From a name for both ends, or a pair of them."""
+        pair = list(names) if isinstance(names, list | tuple) else [names, names]
+        if len(pair) != 2:
+            raise InputError(f"edges {pair}: an axis has one name for both its ends, or a pair [low, high]")
+        for name in pair:
+            if not isinstance(name, str) or name not in ENDS:
+                raise InputError(f"unknown edges {name!r}: {suggestion(str(name), ENDS)}")
+        low, high = ENDS[pair[0]], ENDS[pair[1]]
+        if low.wraps != high.wraps:
+            raise InputError(f"edges {pair}: a periodic end joins the other one, so both must be periodic or neither")
+        return cls(low, high)
 
     @property
-    def name(self) -> str:
+    def name(self) -> str | tuple[str, str]:
         """As users write it."""
-        return self.low.name
+        return self.low.name if self.low == self.high else (self.low.name, self.high.name)
 
     @property
     def absorbs(self) -> bool:
@@ -62,9 +72,17 @@ class Ends(NamedTuple):
         return self.low.mirrors or self.high.mirrors
 
     @property
+    def open(self) -> bool:
+        """Whether either end is."""
+        return self.low.repeats or self.high.repeats
+
+    @property
     def closed(self) -> bool:
         """Whether every jump comes back."""
         return all(end.wraps or end.mirrors for end in self)
+
+    def replaced(self, old: End, new: End) -> Ends:
+        return Ends(*(new if end == old else end for end in self))
 
     def cells(self, n: int) -> float:
         """The length of an axis of n points, in spacings."""
@@ -95,19 +113,31 @@ class Ends(NamedTuple):
             x = np.where(x < low, 2 * low - x, x)
         if self.high.mirrors:
             x = np.where(x > high, 2 * high - x, x)
-        return x
+        return np.clip(x, low if self.low.repeats else -math.inf, high if self.high.repeats else math.inf)
+
+    def represented_points(self, index: NDArray, n: int) -> NDArray:
+        """The same for the indices of n points."""
+        bounds = -self.low.margin * (not self.low.repeats), n - 1 + self.high.margin * (not self.high.repeats)
+        return np.rint(self.represented(index, bounds)).astype(int)
 
     def nearest_points(self, index: NDArray, n: int) -> NDArray:
-        """The same for the indices of n points. Beyond an absorbing end that is the last point."""
-        return np.rint(self.represented(index, (-0.5, n - 0.5))).astype(int).clip(0, n - 1)
+        """Those points, with the last one in place of any beyond an absorbing end."""
+        return self.represented_points(index, n).clip(0, n - 1)
 
-    def embedding(self, n: int, symmetric: bool = True) -> Embedding:
-        """The shortest that holds the product with a kernel exactly."""
+    def reach(self, n: int) -> int:
+        """The lags that couple n points are below this. One wall doubles it, through the points' mirror images."""
+        return 2 * n if self.walled else n
+
+    def embedding(self, n: int, even: bool = True) -> Embedding:
+        """The shortest that holds the product with a kernel exactly, in a column that is `even` or need not be."""
         if self.wraps:
             return Embedding(n, n)
         if self.closed:
             return Embedding(n, 2 * n, image_start=n)
-        return Embedding.padded(n, symmetric)
+        if not self.walled:
+            return Embedding.padded(n, even)
+        length = fast_length(4 * n - 2 if even else 3 * n - 1)  # only the lags on one side are doubled
+        return Embedding(n, length, image_start=length - n if self.low.mirrors else n)
 
 
 ABSORBING_ENDS = Ends(ABSORBING, ABSORBING)

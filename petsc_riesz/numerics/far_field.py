@@ -40,7 +40,7 @@ class Reach:
     @classmethod
     def of(cls, grid: Grid, axis: int, points: range, gap: float, outer: int, inner: int, rate: float) -> Reach:
         """`outer` cells on each side past the `gap`, and `inner` ones between. `rate` is the tempering."""
-        (low, high), edge, h = grid.bounds[axis], grid.edges[axis], grid.spacing[axis]
+        (low, high), edge, h = grid.bounds[axis], str(grid.edges[axis]), grid.spacing[axis]
         gap_here = gap if edge == "absorbing" else 0.0
         faces = np.linspace(low - gap_here, high + gap_here, inner + 1)
         nodes, beyond = (faces[1:] + faces[:-1]) / 2, np.zeros(inner, bool)

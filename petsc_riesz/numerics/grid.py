@@ -17,6 +17,7 @@ from .ends import ABSORBING_ENDS, Ends
 
 Array = NDArray[np.float64]
 Box = tuple[range, ...]  # a block of points: the indices on each axis, x first
+Edges = str | Sequence[str | Sequence[str]]
 AXIS_NAMES = "xyz"
 
 
@@ -29,17 +30,16 @@ class Grid:
     Args:
         shape: The number of points on each axis, x first.
         bounds: (low, high) for each axis; by default the unit box.
-        edges: For all axes or for each: "absorbing", "periodic" or "reflecting". Between absorbing edges
-            the points are interior ones, h = length/(n + 1) apart. Otherwise they are the centres of n cells.
+        edges: For all axes or for each: "absorbing", "periodic", "reflecting" or "open", or a pair (low, high) of
+            those. The nearest point lies a spacing h from an absorbing end, and h/2 from any other. So between
+            absorbing ends h = length/(n + 1), and without one the points are the centres of n cells.
     """
 
     shape: tuple[int, ...]
     bounds: tuple[tuple[float, float], ...]
-    edges: tuple[str, ...]
+    edges: tuple[str | tuple[str, str], ...]
 
-    def __init__(
-        self, shape: int | Sequence[int], bounds: ArrayLike | None = None, edges: str | Sequence[str] = "absorbing"
-    ) -> None:
+    def __init__(self, shape: int | Sequence[int], bounds: ArrayLike | None = None, edges: Edges = "absorbing") -> None:
         sizes = np.ravel(np.asarray(shape, dtype=object)).tolist()
         if not 1 <= len(sizes) <= 3:
             raise InputError(f"shape {shape} has {len(sizes)} axes: a grid has 1, 2 or 3")
@@ -48,7 +48,7 @@ class Grid:
                 raise InputError(f"size {n!r} on axis {name}: it must be a whole number, at least 1")
         object.__setattr__(self, "shape", tuple(map(int, sizes)))
         object.__setattr__(self, "bounds", _intervals(bounds, len(sizes)))
-        ends = map(Ends.named, per_axis("edges", edges, len(sizes)))
+        ends = map(Ends.named, _by_axis(edges, len(sizes)))
         object.__setattr__(self, "edges", tuple(pair.name for pair in ends))
 
     @cached_property
@@ -68,6 +68,11 @@ class Grid:
     def closed(self) -> bool:
         """Whether nothing can pass its ends."""
         return all(ends.closed for ends in self.ends)
+
+    @property
+    def absorbs(self) -> bool:
+        """Whether any of its ends does."""
+        return any(ends.absorbs for ends in self.ends)
 
     @property
     def absorbing(self) -> bool:
@@ -132,6 +137,24 @@ def as_typed(values: ArrayLike, size: float, spacing: float = math.inf) -> Array
 def separable(factors: Sequence[Array]) -> Array:
     """The flat field f(x) g(y) h(z), from its factor on each axis, x first."""
     return reduce(np.multiply.outer, factors[::-1]).ravel()
+
+
+def axes_of_edges(edges: Edges, expected: int) -> int:
+    """How many axes the edges speak of. Two names are the ends of one axis only if one is `expected`."""
+    if not isinstance(edges, list | tuple):
+        return 1
+    return len(edges) // 2 if _is_flat(edges, expected) or len(edges) > len(AXIS_NAMES) else len(edges)
+
+
+def _is_flat(edges: Edges, ndim: int) -> bool:
+    """As bounds may be, the ends may be listed flat: the low and the high one of each axis in turn."""
+    return isinstance(edges, list | tuple) and len(edges) == 2 * ndim and all(isinstance(name, str) for name in edges)
+
+
+def _by_axis(edges: Edges, ndim: int) -> tuple[Any, ...]:
+    if _is_flat(edges, ndim):
+        return tuple(zip(edges[::2], edges[1::2]))
+    return per_axis("edges", edges, ndim)
 
 
 def _intervals(bounds: ArrayLike | None, ndim: int) -> tuple[tuple[float, float], ...]:

@@ -9,17 +9,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import gamma, ive, pbdv
 
+from .ends import Ends
 from .grid import Array, Grid
-from .kernels import Kernel
+from .line import Line
 
 _STEP = 0.35
 _DECADES = 30  # powers of e by which the integrand has fallen at the ends of the rule
+_SHORT_TIME = 1e-3  # below it, 1 less the kernel's middle entry is taken from its series
 _GAUSSIAN = 1e8  # from this time on, in squared spacings, the lattice's kernel is the continuous one
 
 
@@ -35,6 +38,51 @@ def density(times: Array, order: float, tempering: float, ndim: int) -> Array:
     return weights * np.exp(-(x**2) / 2) * pbdv(degree, math.sqrt(2) * x)[0] / pbdv(degree, 0)[0]
 
 
+@dataclass(frozen=True, eq=False)
+class HeatLoss(Line):
+    """The identity less the lattice's heat kernel along one axis. Arrays are indexed [time, ...]."""
+
+    n: int
+    ends: Ends
+    times: Array  # in squared spacings
+    mirrors_values = symmetric = True
+
+    def entries(self, lags: range) -> Array:
+        distances = np.abs(np.arange(lags.start, lags.stop))
+        return self._from_zero(int(distances.max(initial=0)) + 1)[:, distances]
+
+    def _from_zero(self, count: int) -> Array:
+        t, lags = self.times[:, None], np.arange(count)
+        loss, bessel = -np.exp(-(lags**2) / (4 * t)) / np.sqrt(4 * np.pi * t), self.times < _GAUSSIAN
+        reach = lags <= 8 + 20 * np.sqrt(t)  # beyond it the kernel is below exp(-100)
+        chosen = reach & bessel[:, None]
+        loss[bessel] = 0
+        loss[chosen] = -ive(*(np.broadcast_to(values, loss.shape)[chosen] for values in (lags, 2 * t)))
+        small = np.minimum(self.times, _SHORT_TIME)
+        series = -np.expm1(-2 * small) - np.exp(-2 * small) * small**2 * (1 + small**2 / 4)
+        loss[:, 0] = np.where(self.times < _SHORT_TIME, series, 1 + loss[:, 0])
+        return loss
+
+    def symbol(self, theta: ArrayLike) -> NDArray:
+        return -np.expm1(-np.outer(self.times, 4 * np.sin(np.divide(theta, 2)) ** 2))
+
+    def tails(self, side: int, lags: range) -> Array:
+        """Its entries sum to 0, so each half of them does."""
+        entries = self._from_zero(lags.stop)
+        return (entries[:, :1] / 2 - np.cumsum(entries, axis=1))[:, lags.start - 1 : lags.stop - 1]
+
+    def by_wave(self, length: int) -> Array:
+        """The eigenvalues in an even circulant matrix of this size, for the frequencies up to length/2."""
+        loss, reach = self.symbol(2 * np.pi * np.arange(length // 2 + 1) / length), self.ends.reach(self.n)
+        if not self.ends.closed:  # a kernel that would wrap around has to be cut off
+            wide = 8 + 13 * np.sqrt(self.times) > length - reach
+            cut = replace(self, times=self.times[wide])._from_zero(reach)
+            column = np.zeros((len(cut), length))
+            column[:, length - reach + 1 :], column[:, :reach] = cut[:, :0:-1], cut
+            loss[wide] = np.fft.rfft(column).real
+        return loss
+
+
 @dataclass(frozen=True)
 class IsotropicKernel:
     """(-Δ)^(order/2) for an order below 2, with Δ the lattice's Laplacian. It is symmetric."""
@@ -44,9 +92,25 @@ class IsotropicKernel:
     tempering: float = 0.0
     symmetric = True
 
+    @property
+    def reversed(self) -> IsotropicKernel:
+        return self
+
+    @property
+    def self_adjoint(self) -> bool:
+        return not any(ends.open for ends in self.grid.ends)
+
+    @property
+    def weights(self) -> Array:
+        """Those of the heat kernels."""
+        return self._rule[1]
+
     @cached_property
-    def laplacians(self) -> list[Kernel]:
-        return [Kernel(*axis, 2.0) for axis in zip(self.grid.shape, self.grid.spacing, self.grid.ends)]
+    def losses(self) -> list[HeatLoss]:
+        """For each axis. Axes that are alike share one."""
+        axes = list(zip(self.grid.shape, self.grid.ends, self.grid.spacing))
+        distinct = {(n, ends, h): HeatLoss(n, ends, self._rule[0] / h**2) for n, ends, h in axes}
+        return [distinct[axis] for axis in axes]
 
     @cached_property
     def _rule(self) -> tuple[Array, Array]:
@@ -63,33 +127,6 @@ class IsotropicKernel:
         weights[-1] /= -math.expm1(-s * _STEP)
         return times, weights
 
-    def _loss_by_lag(self, axis: int, times: Array) -> Array:
-        """The unit impulse less the heat kernel, between absorbing edges: [time, lag]."""
-        t, lags = (times / self.grid.spacing[axis] ** 2)[:, None], np.arange(self.grid.shape[axis])
-        loss, bessel = -np.exp(-(lags**2) / (4 * t)) / np.sqrt(4 * np.pi * t), t[:, 0] < _GAUSSIAN
-        reach = lags <= 8 + 20 * np.sqrt(t)  # beyond it the kernel is below exp(-100)
-        chosen = reach & bessel[:, None]
-        loss[bessel] = 0
-        loss[chosen] = -ive(*(np.broadcast_to(values, loss.shape)[chosen] for values in (lags, 2 * t)))
-        t = t[:, 0]
-        small = np.minimum(t, 1e-3)
-        series = -np.expm1(-2 * small) - np.exp(-2 * small) * small**2 * (1 + small**2 / 4)
-        loss[:, 0] = np.where(t < 1e-3, series, 1 + loss[:, 0])
-        return loss
-
-    def _loss_by_wave(self, axis: int, length: int) -> Array:
-        """The eigenvalues of that, in a circulant matrix of this size: [time, frequency up to length/2]."""
-        times, n = self._rule[0], self.grid.shape[axis]
-        theta = 2 * np.pi * np.arange(length // 2 + 1) / length
-        loss = -np.expm1(-np.outer(times, self.laplacians[axis].symbol(theta)))
-        if self.grid.ends[axis].absorbs:  # a kernel that would wrap around has to be cut off
-            wide = 8 + 13 * np.sqrt(times) / self.grid.spacing[axis] > length - n
-            cut = self._loss_by_lag(axis, times[wide])
-            column = np.zeros((len(cut), length))
-            column[:, length - n + 1 :], column[:, :n] = cut[:, :0:-1], cut
-            loss[wide] = np.fft.rfft(column).real
-        return loss
-
     def _mixed(self, losses: Sequence[Array]) -> Array:
         """Σ weight (1 - Π (1 - loss)) without cancellation, for each combination of columns: [z, y, x]."""
         weights, (first, *others) = self._rule[1], losses
@@ -103,19 +140,15 @@ class IsotropicKernel:
 
     def eigenvalues(self, lengths: Sequence[int], frequencies: Sequence[Array]) -> Array:
         """Those of a circulant embedding of these lengths, at these frequencies: [z, y, x]."""
-        known: dict[tuple[Kernel, int], Array] = {}
-        for axis, key in enumerate(zip(self.laplacians, lengths)):
-            if key not in known:
-                known[key] = self._loss_by_wave(axis, key[1])
+        known = {(loss, length): loss.by_wave(length) for loss, length in set(zip(self.losses, lengths))}
         # It is even along each axis, so the frequencies above half need no sums of their own.
         *across, last = (np.minimum(chosen, length - chosen) for chosen, length in zip(frequencies, lengths))
-        losses = [known[key] for key in zip(self.laplacians, lengths)]
+        losses = [known[key] for key in zip(self.losses, lengths)]
         return self._mixed([*(loss[:, chosen] for loss, chosen in zip(losses, across)), losses[-1]])[last]
 
     def entries(self) -> Array:
         """Those of the lags from 0 on, between absorbing edges: [z, y, x]."""
-        rule, impulses = self._rule, [np.arange(n) == 0 for n in self.grid.shape]
-        heat = [impulse - self._loss_by_lag(axis, rule[0]) for axis, impulse in enumerate(impulses)]
+        rule, heat = self._rule, [(np.arange(loss.n) == 0) - loss.entries(range(loss.n)) for loss in self.losses]
         entries = -np.einsum(
             "t," + ",".join("t" + name for name in "xyz"[: len(heat)]) + "->" + "xyz"[: len(heat)][::-1], rule[1], *heat
         )
@@ -124,13 +157,4 @@ class IsotropicKernel:
 
     def diagonal(self, box: Sequence[range]) -> Array:
         """At these points, shaped to broadcast against them."""
-        losses = []
-        for axis, (laplacian, points) in enumerate(zip(self.laplacians, box)):
-            if laplacian.ends.absorbs:
-                single = IsotropicKernel(Grid(1, (0, 2 * laplacian.spacing)), self.order)
-                losses.append(single._loss_by_lag(0, self._rule[0]))
-                continue
-            wrapped = np.fft.irfft(self._loss_by_wave(axis, laplacian.period), laplacian.period)
-            folded = wrapped[:, 2 * points.start + 1 : 2 * points.stop : 2] if laplacian.ends.walled else 0
-            losses.append(wrapped[:, :1] + folded)
-        return self._mixed(losses)
+        return self._mixed([loss.diagonal(points) for loss, points in zip(self.losses, box)])

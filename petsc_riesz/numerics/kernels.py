@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg import toeplitz
 
 from .ends import Ends
 from .grid import Array
-from .schemes import Binomial, Centered, Scheme
+from .line import Line
+from .schemes import FIRST_TAIL_LAG, Binomial, Centered, Scheme
 from .tempering import Tempered
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """Minus a derivative with diffusivity 1, on an axis of n points.
-
-    Between absorbing edges it is a Toeplitz matrix. On a periodic axis the entries of all lags wrap
-    around, and on a reflecting one they fold back.
-    """
+class Kernel(Line):
+    """Minus a derivative with diffusivity 1, on an axis of n points."""
 
     n: int
     spacing: float
@@ -30,10 +27,16 @@ class Kernel:
     scheme: Scheme = Centered()
     skew: float = 0.0
     tempering: float = 0.0
+    mirrors_values: bool = False
 
     @property
     def symmetric(self) -> bool:
         return not self.skew
+
+    @property
+    def reversed(self) -> Kernel:
+        """That of the backward equation: it sums a field over the places that a point's jumps reach."""
+        return self if self.symmetric else replace(self, skew=-self.skew, mirrors_values=True)
 
     @cached_property
     def _pieces(self) -> list[Binomial] | list[Tempered]:
@@ -43,47 +46,36 @@ class Kernel:
         return [Tempered(pieces, self.order, self.skew, self.tempering * self.spacing, self.scheme.monotone)]
 
     def entries(self, lags: range) -> Array:
-        """Those of the whole line: the entry of lag k acts from point j on point j + k."""
         return self.spacing**-self.order * sum(piece.entries(lags) for piece in self._pieces)
-
-    def symbol(self, theta: ArrayLike) -> NDArray:
-        """What it does to the wave exp(iθj), for θ in [0, 2π]. Without skew that is real."""
-        theta = np.asarray(theta, dtype=float)
-        values = self.spacing**-self.order * sum(piece.symbol(theta) for piece in self._pieces)
-        return np.real(values) if self.symmetric else np.asarray(values, complex)
-
-    @property
-    def longest_wave(self) -> float:
-        return self.ends.longest_wave(self.n)
 
     @cached_property
     def centre(self) -> float:
         return float(self.entries(range(1))[0])
 
-    @property
-    def period(self) -> int:
-        """The size of the circulant matrix that holds it exactly, on an axis that does not absorb."""
-        return self.ends.embedding(self.n).length
+    def symbol(self, theta: ArrayLike) -> NDArray:
+        """For θ in [0, 2π]."""
+        theta = np.asarray(theta, dtype=float)
+        values = self.spacing**-self.order * sum(piece.symbol(theta) for piece in self._pieces)
+        return np.asarray(values, complex) if self.skew else np.real(values)
 
-    def eigenvalues(self) -> NDArray:
-        """Those of that matrix."""
-        return self.symbol(2 * np.pi * np.arange(self.period) / self.period)
+    def outward(self, side: int, lags: range) -> Array:
+        """The entries of the lags side·k."""
+        return self.entries(lags) if side > 0 else self.entries(range(1 - lags.stop, 1 - lags.start))[::-1]
 
-    @cached_property
-    def wrapped(self) -> Array:
-        """The first column of the circulant matrix of size `period`."""
-        return np.fft.ifft(self.eigenvalues()).real
+    def tails(self, side: int, lags: range, sums: int = 1) -> Array:
+        """With two `sums` they are the tails of the tails, which takes an order above 1 or tempering."""
+        stop = max(lags.stop, FIRST_TAIL_LAG)
+        near = range(lags.start, stop)
+        terms = self.outward(side, near) if sums == 1 else self.tails(side, near, sums - 1)
+        far = self.spacing**-self.order * sum(piece.tail(side, stop, sums) for piece in self._pieces)
+        return (far + np.cumsum(terms[::-1])[::-1])[: len(lags)]
 
-    def diagonal(self, points: range) -> Array:
-        """At these points; a single entry if all are equal."""
-        if self.ends.absorbs:
-            return np.array([self.centre])
-        folded = self.wrapped[2 * points.start + 1 : 2 * points.stop : 2] if self.ends.walled else 0
-        return self.wrapped[:1] + folded
+    def far_rate(self, distance: Array) -> Array:
+        """Minus the entries of long lags over the spacing, as a function of the lag times the spacing."""
+        length = np.abs(distance)
+        return self._strength(distance) * length ** (-1 - self.order) * np.exp(-self.tempering * length)
 
-    def dense(self) -> Array:
-        if self.ends.absorbs:
-            both = self.entries(range(1 - self.n, self.n))
-            return toeplitz(both[self.n - 1 :], both[self.n - 1 :: -1])
-        i, j = np.ogrid[: self.n, : self.n]
-        return self.wrapped[i - j] + (self.wrapped[i + j + 1] if self.ends.walled else 0)
+    def _strength(self, distance: Array) -> Array:
+        """The factor of the power law, on the side of each distance."""
+        symmetric = math.gamma(1 + self.order) * math.sin(math.pi * self.order / 2) / math.pi
+        return symmetric * (1 + self.skew * np.sign(distance))

@@ -24,3 +24,14 @@ def add_diagonal(scale: float, diagonal: Array, outside: NDArray, x: Array, y: A
     else:
         for j in range(len(y)):
             y[j] = scale * y[j] + diagonal[j] * x[j]
+
+
+@kernel((array(2, readonly=True), array(3, readonly=True), array(3)))
+def add_columns(columns: Array, factors: Array, y: Array) -> None:
+    """y += columns @ factors, along the middle axis of arrays [outer, along, inner], for a few columns."""
+    outer, n, inner = y.shape
+    for o in range(outer):
+        for k in range(columns.shape[1]):
+            for j in range(n):
+                for i in range(inner):
+                    y[o, j, i] += columns[j, k] * factors[o, k, i]

@@ -18,6 +18,7 @@ from scipy.special import poch, rgamma
 
 from .grid import Array
 
+FIRST_TAIL_LAG = 4  # from this lag on, the entries of all schemes follow Euler's beta integral
 _POLES = 8  # the gamma functions of earlier entries may be infinite
 
 
@@ -45,8 +46,17 @@ class Binomial:
     def mirrored(self) -> Binomial:
         return Binomial(self.weight, self.b, self.a, -self.shift)
 
+    def tail(self, side: int, lag: int, sums: int) -> float:
+        """The sum of the entries from lag side·lag outward, or for more `sums` that of such tails.
+
+        Each sum divides the symbol by 1 - z, which leaves a binomial.
+        """
+        own = self if side > 0 else self.mirrored()
+        k = lag - own.shift - sums
+        return (-1) ** sums * own.weight * float(_one_side(own.a - sums, own.b, range(k, k + 1))[0])
+
     def tail_density(self, s: Array) -> Array:
-        """From lag 4 on, t_k is the integral of this times exp(-s k) over s > 0: Euler's beta integral."""
+        """From FIRST_TAIL_LAG on, t_k is the integral of this times exp(-s k) over s > 0."""
         height = -self.weight * math.sin(math.pi * self.a) / math.pi * (self.a % 1 != 0)
         return height * np.exp(s * (self.a + self.shift)) * (-np.expm1(-s)) ** (self.a + self.b)
 

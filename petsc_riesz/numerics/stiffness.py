@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, suggestion
+from .ends import OPEN, REFLECTING
 from .grid import AXIS_NAMES, Grid, per_axis
 from .kernels import Kernel
 from .schemes import SCHEMES, Scheme
@@ -92,8 +93,6 @@ class Stiffness:
             yield f"skew {skew:g} {on}: it must lie between -1 and 1"
         if skew != 0 and order == 1:
             yield f"skew {on}: there is no skewed derivative of order 1; use a velocity, or another order"
-        if skew != 0 and self.grid.ends[axis].walled:
-            yield f"skew {on}: a reflecting edge mirrors the jumps, so they cannot favour a side"
         if skew is None and self.form == "conservative":
             yield f'skew {on} varies, which needs form "pointwise"'
         if not scheme.general and (skew != 0 or rate):
@@ -122,15 +121,17 @@ class Stiffness:
 
     def kernel(self, axis: int, skew: float = 0.0) -> Kernel:
         grid, order = self.grid, self.orders[axis]
-        place = grid.shape[axis], grid.spacing[axis], grid.ends[axis]
-        return Kernel(*place, order, self.scheme, skew if order < 2 else 0.0, self.tempering[axis])
+        n, h, ends = grid.shape[axis], grid.spacing[axis], grid.ends[axis]
+        if order == 2:  # no skew is left, and an open end has the gradient 0 as a wall has
+            return Kernel(n, h, ends.replaced(OPEN, REFLECTING), order, self.scheme)
+        return Kernel(n, h, ends, order, self.scheme, skew, self.tempering[axis])
 
     def particulars(self) -> dict[str, Any]:
         """What sets it apart from a plain sum of Riesz derivatives between absorbing edges."""
         lists = {name: list(getattr(self, name)) for name in ("skew", "tempering", "velocity")}
         found: dict[str, Any] = {name: values for name, values in lists.items() if any(v != 0 for v in values)}
         if not self.grid.absorbing:
-            found["edges"] = list(self.grid.edges)
+            found["edges"] = [name if isinstance(name, str) else list(name) for name in self.grid.edges]
         if self.isotropic:
             found["isotropic"] = True
         if None in self.diffusivity + self.skew:
@@ -149,7 +150,7 @@ class Stiffness:
 
 def _words(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return ", ".join(map(_words, value))
+        return ", ".join(" to ".join(item) if isinstance(item, list) else _words(item) for item in value)
     return "varying" if value is None else "" if value is True else value if isinstance(value, str) else f"{value:g}"
 
 

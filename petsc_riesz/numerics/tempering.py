@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .grid import Array
-from .schemes import Binomial
+from .schemes import FIRST_TAIL_LAG, Binomial
 
-_HEAD = 4  # the first lag of the tails
+_HEAD = FIRST_TAIL_LAG
 _STEP = 0.3  # the rule's error is exp(-π²/step)
 _NO_VARIANCE = 1e-6  # below this μ the variance needs no correction, and its sum would drown in rounding
 
@@ -61,6 +61,11 @@ class Tempered:
         near = np.abs(numbers) < _HEAD
         values[near] = self._head[numbers[near] + _HEAD - 1]
         return values
+
+    def tail(self, side: int, lag: int, sums: int) -> float:
+        """As `Binomial.tail`. Each exponential of the beta integral sums to a geometric series."""
+        decay = self._nodes + self._rate
+        return float(self._tails[side < 0] @ (np.exp(-lag * decay) / (-np.expm1(-decay)) ** sums))
 
     def symbol(self, theta: Array) -> NDArray:
         total = np.exp(-1j * np.multiply.outer(theta, self._lags)) @ self._head

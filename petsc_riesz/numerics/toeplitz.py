@@ -50,9 +50,10 @@ def circulant_eigenvalues(entries: Callable[[range], Array], n: int, length: int
 class LineProduct:
     """The planned product for `lines` lines at a time. `set_eigenvalues` gives it its matrix."""
 
-    def __init__(self, embedding: Embedding, lines: int) -> None:
+    def __init__(self, embedding: Embedding, lines: int, folds_arrivals: bool = False) -> None:
+        """With an image, the product mirrors its input or else `folds_arrivals`, and its transpose does the other."""
         self.length = length = embedding.length
-        self.lines, self._mirrored = lines, embedding.image_start is not None
+        self.lines, self._embedding, self._folds_arrivals = lines, embedding, folds_arrivals
         fewest = 8 if length <= 4096 else 4  # four pairs side by side fill a cache line
         batches = max(-(-lines // (2 * max(_BATCH_POINTS // length, fewest))), 1)
         pairs = min(-(-lines // (8 * batches)) * 4, (lines + 1) // 2) or 1
@@ -97,15 +98,21 @@ class LineProduct:
         pieces = [piece for piece in pieces if piece.source.size]
         starts = list(accumulate((piece.source.shape[1] for piece in pieces), initial=0))
         placed = list(zip(pieces, starts, starts[1:]))
+        n, _, image = self._embedding
+        folds = self._folds_arrivals != transposed
         for first in range(0, self.lines, 2 * len(self._signal)):
             for piece, start, stop in placed:
-                _pack(piece.source, first, start, self._signal, stop == starts[-1], self._mirrored)
+                _pack(piece.source, first, start, self._signal, stop == starts[-1])
+            if image and not folds:
+                _mirror(self._signal, n, image, False)
             self._forward()
             if np.iscomplexobj(self._eigenvalues):
                 _turn(self._spectrum, self._eigenvalues.view(float), first // 2, -1.0 if transposed else 1.0)
             else:
                 _scale(self._spectrum, self._eigenvalues, first // 2)
             self._backward()
+            if image and folds:
+                _mirror(self._signal, n, image, True)
             for piece, start, _ in placed:
                 _unpack(self._signal, first, start, piece.target, piece.add)
 
@@ -146,8 +153,8 @@ def _move_lines(lines: Array, first: int, start: int, signal: Array, mode: int) 
         t += 2 * pairs or 1
 
 
-@kernel((array(3, "A", readonly=True), int64, int64, array(2), boolean, boolean))
-def _pack(source: Array, first: int, start: int, signal: Array, last: bool, mirrored: bool) -> None:
+@kernel((array(3, "A", readonly=True), int64, int64, array(2), boolean))
+def _pack(source: Array, first: int, start: int, signal: Array, last: bool) -> None:
     _move_lines(source, first, start, signal, _PACK)
     if last:
         outer, n, inner = source.shape
@@ -155,10 +162,23 @@ def _pack(source: Array, first: int, start: int, signal: Array, last: bool, mirr
             padding = pointer(signal, row * signal.shape[1] + 2 * (start + n))
             for j in range(signal.shape[1] - 2 * (start + n)):
                 padding[j] = 0
-            for j in range((start + n) * mirrored):
-                padding[2 * j], padding[2 * j + 1] = padding[-2 - 2 * j], padding[-1 - 2 * j]
         for t in range(outer * inner - first, 2 * len(signal)):
             signal[t // 2, t % 2 :: 2] = 0
+
+
+@kernel((array(2), int64, int64, boolean))
+def _mirror(signal: Array, n: int, image_start: int, back: bool) -> None:
+    """Copy each line's n points to their image or, going `back`, add the image to them."""
+    for row in range(len(signal)):
+        points = pointer(signal, row * signal.shape[1])
+        last = pointer(points, 2 * (image_start + n - 1))
+        if back:
+            for j in range(n):
+                points[2 * j] += last[-2 * j]
+                points[2 * j + 1] += last[1 - 2 * j]
+        else:
+            for j in range(n):
+                last[-2 * j], last[1 - 2 * j] = points[2 * j], points[2 * j + 1]
 
 
 @kernel((array(2), int64, int64, array(3, "A"), boolean))

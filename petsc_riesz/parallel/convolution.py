@@ -20,8 +20,9 @@ from ..numerics.grid import Array
 from ..numerics.isotropic import IsotropicKernel
 from ..numerics.toeplitz import FLAGS
 from .events import event
+from .open_faces import WithOpenFaces
 from .partition import Partition
-from .product import AxisProduct
+from .product import AxisProduct, Product
 from .window import Window, same_points
 
 _BATCH_POINTS = 32768
@@ -47,10 +48,14 @@ class _PlaneTransform:
     def forward(self, planes: Array, out: NDArray) -> None:
         x, y, count = self._x, self._y, len(planes)
         self._real[:count, :, : x.n] = planes
-        self._real[:count, :, x.n :] = planes[..., ::-1] if x.image_start else 0
+        self._real[:count, :, x.n :] = 0
+        if x.image_start:
+            self._real[:count, :, x.image_start : x.image_start + x.n] = planes[..., ::-1]
         self._forward[0]()
         for along_y in self._forward[1:]:
-            self._waves[:, y.n :] = self._waves[:, y.n - 1 :: -1] if y.image_start else 0
+            self._waves[:, y.n :] = 0
+            if y.image_start:
+                self._waves[:, y.image_start : y.image_start + y.n] = self._waves[:, y.n - 1 :: -1]
             along_y()
         out[...] = self._waves[:count]
 
@@ -110,8 +115,8 @@ class Convolution:
             y.reshape(-1)[:] = self._moves[1].gather(target).ravel() + (y.reshape(-1) if add else 0)
 
 
-def isotropic_product(partition: Partition, kernel: IsotropicKernel, scale: float = 1.0) -> Convolution:
+def isotropic_product(partition: Partition, kernel: IsotropicKernel, scale: float = 1.0) -> Product:
     """Collective."""
     product = Convolution(partition, list(map(Ends.embedding, kernel.grid.ends, kernel.grid.shape)))
     product.set_eigenvalues(product.tabulate(lambda waves: scale * kernel.eigenvalues(product.lengths, waves)))
-    return product
+    return product if kernel.self_adjoint else WithOpenFaces(product, partition, kernel, scale)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from mpi4py import MPI
 
-from ..numerics.bases import Basis, EigenBasis, half_problem, line_matrix
+from ..numerics.bases import Basis, EigenBasis, FullBasis, eigenbasis, eigenproblems, line_matrix
 from ..numerics.grid import Array, along
 from ..numerics.kernels import Kernel
 from .events import event
@@ -19,14 +19,21 @@ from .product import FoldedProduct
 Spectrum = Callable[[Array], Array]  # from the sums of the axes' eigenvalues to what they are divided by
 
 
-def eigenbases(kernels: Sequence[Kernel], comm: MPI.Comm) -> list[EigenBasis]:
-    """Collective. One rank solves each half problem, so that all agree on the eigenvectors' signs."""
+def eigenbases(kernels: Sequence[Kernel], comm: MPI.Comm) -> list[EigenBasis | FullBasis]:
+    """Collective. One rank solves each eigenproblem, so that all agree on the eigenvectors' signs."""
     lines = {kernel: line_matrix(kernel) for kernel in kernels}
-    jobs = [(kernel, odd) for kernel in lines for odd in (False, True)]
-    mine = {(k, odd): np.linalg.eigh(half_problem(lines[k][0], odd)) for k, odd in jobs[comm.rank :: comm.size]}
+    jobs = [
+        (kernel, problem) for kernel, (matrix, _) in lines.items() for problem in eigenproblems(matrix, kernel.ends)
+    ]
+    solved: list = [
+        np.linalg.eigh(problem) if n % comm.size == comm.rank else None for n, (_, problem) in enumerate(jobs)
+    ]
     if comm.size > 1:
-        mine = {job: comm.bcast(mine.get(job), number % comm.size) for number, job in enumerate(jobs)}
-    return [EigenBasis(mine[kernel, False], mine[kernel, True], lines[kernel][1]) for kernel in kernels]
+        solved = [comm.bcast(answer, number % comm.size) for number, answer in enumerate(solved)]
+    return [
+        eigenbasis([answer for (owner, _), answer in zip(jobs, solved) if owner == kernel], lines[kernel][1])
+        for kernel in kernels
+    ]
 
 
 class DiagonalizedSolve:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -14,8 +14,10 @@ from petsc4py import PETSc
 from ..numerics.embedding import Embedding, fast_length
 from ..numerics.grid import Array
 from ..numerics.kernels import Kernel
+from ..numerics.pointwise import add_columns
 from ..numerics.toeplitz import FLAGS, LineProduct, Piece, circulant_eigenvalues
 from .events import event
+from .line_sum import LineSum
 from .lines import Lines
 from .messages import InFlight
 from .partition import Partition, split
@@ -30,9 +32,11 @@ class Product(Protocol):
 class AxisProduct:
     """Along an axis, whether the ranks share it or not. `lines` needs its eigenvalues."""
 
-    def __init__(self, partition: Partition, axis: int, embedding: Embedding, together: int = 1) -> None:
+    def __init__(
+        self, partition: Partition, axis: int, embedding: Embedding, together: int = 1, folds_arrivals: bool = False
+    ) -> None:
         self.layout = Lines(partition, axis, together)
-        self.lines = LineProduct(embedding, self.layout.count)
+        self.lines = LineProduct(embedding, self.layout.count, folds_arrivals)
         self.shared = partition.ranks[axis] > 1
         self._flight: InFlight | None = None
 
@@ -128,11 +132,42 @@ class FoldedProduct:
             PETSc.Log.logFlops(2.5 * self._padded.size * math.log2(self._padded.shape[1]))
 
 
+class WithOpenEnds:
+    """A product along an axis, plus the columns by which the places beyond its open ends act."""
+
+    def __init__(self, inner: Product, partition: Partition, axis: int, columns: Mapping[int, Array]) -> None:
+        """Collective. `columns` has this rank's rows, by the index of the point that they multiply."""
+        self._inner, self._sum = inner, LineSum(partition, axis, len(columns))
+        self._columns = np.stack(list(columns.values()), axis=1)
+        points = partition.box[axis]
+        self._own = {number: last - points.start for number, last in enumerate(columns) if last in points}
+
+    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
+        self._inner.apply(x, y, add, transposed)
+        outer, count, inner = self._sum.shape
+        x, y = (values.reshape(outer, len(self._columns), inner) for values in (x, y))
+        if transposed:
+            totals = self._sum(self._columns.T @ x)
+            for number, place in self._own.items():
+                y[:, place] += totals[:, number]
+            return
+        last_values = np.zeros((outer, count, inner))
+        for number, place in self._own.items():
+            last_values[:, number] = x[:, place]
+        add_columns(self._columns, self._sum(last_values), y)
+
+
 def axis_product(partition: Partition, axis: int, kernel: Kernel, scale: float = 1.0) -> Product:
     """Collective."""
-    if kernel.ends.absorbs:
-        return toeplitz_product(partition, axis, lambda lags: scale * kernel.entries(lags), kernel.symmetric)
-    return _circulant(partition, axis, kernel.ends.embedding(kernel.n), scale * kernel.eigenvalues())
+    if kernel.ends.wraps or kernel.ends.walled:
+        eigenvalues = scale * kernel.eigenvalues()
+        product = _circulant(partition, axis, kernel.embedding, eigenvalues, kernel.folds_arrivals)
+    else:
+        product = toeplitz_product(partition, axis, lambda lags: scale * kernel.entries(lags), kernel.symmetric)
+    if not kernel.ends.open:
+        return product
+    columns = kernel.end_columns(partition.box[axis])
+    return WithOpenEnds(product, partition, axis, {last: scale * column for last, column in columns.items()})
 
 
 def toeplitz_product(
@@ -147,7 +182,9 @@ def toeplitz_product(
     )
 
 
-def _circulant(partition: Partition, axis: int, embedding: Embedding, eigenvalues: NDArray) -> Product:
-    product = AxisProduct(partition, axis, embedding)
+def _circulant(
+    partition: Partition, axis: int, embedding: Embedding, eigenvalues: NDArray, folds_arrivals: bool = False
+) -> Product:
+    product = AxisProduct(partition, axis, embedding, folds_arrivals=folds_arrivals)
     product.lines.set_eigenvalues(eigenvalues[product.lines.frequencies] / embedding.length)
     return product

@@ -66,7 +66,7 @@ class RieszMat:
             return "cg"
         return (
             "fbcgs"
-            if bare and operator.left is None and transport.traits.mild and not transport.domain.closed
+            if bare and operator.left is None and transport.traits.mild and transport.domain.absorbs
             else "fgmres"
         )
 
@@ -104,7 +104,7 @@ class RieszMat:
         for flag in ("SYMMETRIC", "HERMITIAN"):
             mat.setOption(getattr(PETSc.Mat.Option, flag), bare and transport.traits.symmetric)
         mat.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)  # or each assembly would make PETSc forget
-        if transport.domain.closed:
+        if transport.singular:
             constants = (
                 PETSc.NullSpace().create(constant=True, comm=mat.comm)
                 if bare and operator.singular

@@ -26,7 +26,7 @@ def norm(mat: PETSc.Mat, operator: Operator, kind: int, bare: bool) -> float:
         transport.stencils
         or None in axes
         or len(set(axes)) < len(axes)
-        or any(ends.walled for ends in transport.domain.grid.ends)
+        or any(ends.walled or ends.open for ends in transport.domain.grid.ends)
     )
     if overlap or not bare:
         return _from_columns(mat, kind)
@@ -44,7 +44,7 @@ def _power_sums(operator: Operator, power: int, transposed: bool) -> Array:
 
         def entries(lags: range, kernel: Any = term.kernel) -> Array:
             numbers = np.array(lags, int)
-            values = kernel.entries(lags) if kernel.ends.absorbs else kernel.wrapped[numbers % kernel.n]
+            values = kernel.entries(lags) if kernel.ends.absorbs else kernel.column[numbers % kernel.n]
             return np.abs(values) ** power * (numbers != 0)
 
         sides = [

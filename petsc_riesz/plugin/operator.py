@@ -93,7 +93,7 @@ class Operator:
     @property
     def singular(self) -> bool:
         """Collective on first use. Whether nothing leaves the domain, and nothing decays."""
-        return self.transport.domain.closed and self.shift_range == (0, 0)
+        return self.transport.singular and self.shift_range == (0, 0)
 
     def equals(self, other: Operator | None) -> bool:
         """Collective."""

@@ -63,7 +63,7 @@ class Reduction:
             if self.faithful and operator.left is operator.right is None and transport.traits.balanced:
                 self._check_definite(low)
             # Where nothing leaves the domain, a shift of 0 throughout would make the surrogate singular.
-            low = -0.01 * low if transport.domain.closed else 0.0
+            low = -0.01 * low if transport.singular else 0.0
             shift, high, self.faithful = np.maximum(shift, low), max(high, low), False
         plain = transport.plain and added is None and self._whole
         self._surrogate = Surrogate(
@@ -74,6 +74,7 @@ class Reduction:
             shift_range=(low, high),
             outside=self._outside,
             edge_gain=transport.edge_gain,
+            floating=transport.singular and self._outside is None,
             plain=plain,
             symbol=transport.symbol if plain and transport.domain.closed and transport.traits.has_symbol else None,
         )

@@ -51,8 +51,8 @@ class _ByAxes(_Spectral):
     _solver: DiagonalizedSolve | SplitSineSolve
 
     def __init__(self, surrogate: Surrogate, pc: str) -> None:
-        if not all(strand.kernel.symmetric for strand in surrogate.strands):
-            raise InputError(f"{pc} cannot take this operator's skew or drift: use MultigridPC")
+        if not all(strand.kernel.self_adjoint for strand in surrogate.strands):
+            raise InputError(f"{pc} cannot take this operator's skew or drift, or an open end: use MultigridPC")
         stiffness = surrogate.stiffness
         self._kernels = list(map(stiffness.kernel, range(stiffness.grid.ndim)))
         self._weights = [sum(s.mean for s in surrogate.strands if s.axis == a) for a in range(stiffness.grid.ndim)]

@@ -40,7 +40,10 @@ _KEYS: Keys = {
     "isotropic": (bool, "true or false"),
     "shape": (int | list[int], "a whole number, or a list with one for each axis"),
     "bounds": (list[float | tuple[float, float]], "a list with one [low, high] for each axis"),
-    "edges": (str | list[str], "a name in quotes, or a list with one for each axis"),
+    "edges": (
+        str | list[str | list[str]],
+        "a name in quotes, or a list with one name or one [low, high] for each axis",
+    ),
     **dict.fromkeys(FIELDS, (_FIELD, _FIELD_WORDS)),
     **{key: (dict, f"a table, which begins with the line [{key}]") for key in ("time", "parameters", "probes")},
     "species": (dict[str, dict], "tables, each of which begins with a line [species.NAME]"),

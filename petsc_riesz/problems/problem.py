@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError, suggestion
-from ..numerics.grid import AXIS_NAMES, Grid
+from ..numerics.grid import AXIS_NAMES, Edges, Grid, axes_of_edges
 from ..numerics.stiffness import COEFFICIENTS, Stiffness
 from .fields import Field
 from .formula import parse
@@ -63,7 +63,7 @@ class Problem:
         scheme: The difference scheme: "fitted", "centered", "centered4" or "grunwald".
         shape: The number of points on each axis.
         bounds: (low, high) for each axis; by default the unit box.
-        edges: For each axis: "absorbing", "periodic" or "reflecting".
+        edges: For each axis: "absorbing", "periodic", "reflecting" or "open", or a pair (low, high) of those.
         capacity: The field that multiplies the derivative in time. It may be 0, but not negative.
         initial: u at t = 0. In a steady problem, where Newton's method starts.
         source: A field that does not depend on u.
@@ -95,7 +95,7 @@ class Problem:
     scheme: str = "fitted"
     shape: int | Sequence[int] | None = None
     bounds: ArrayLike | None = None
-    edges: str | Sequence[str] = "absorbing"
+    edges: Edges = "absorbing"
     capacity: Field = 1.0
     initial: Field = 0.0
     source: Field = 0.0
@@ -220,14 +220,15 @@ class Problem:
             return grid
 
     def _axes(self) -> int:
-        keys = "orders", "tempering", "edges", *COEFFICIENTS
+        keys = "orders", "tempering", *COEFFICIENTS
         values = [table[key] for table in (vars(self), *self.species.values()) for key in keys if key in table]
         lists = [
             v
             for v in values
             if isinstance(v, list | tuple) or (isinstance(v, np.ndarray) and v.ndim == 1 and len(v) <= 3)
         ]
-        return max(1, np.asarray(self.bounds, dtype=object).size // 2, *map(len, lists))
+        stated = max([np.asarray(self.bounds, dtype=object).size // 2, *map(len, lists)])
+        return max(stated, axes_of_edges(self.edges, stated))
 
     @property
     def stiffness(self) -> Stiffness:

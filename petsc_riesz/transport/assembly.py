@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class Transport:
         self._plans: Plans = Plans(self.partition, earlier._plans if earlier else None)
         self.values = {name: self._coefficient(name, fields or {}) for name in COEFFICIENTS}
         self.parts = list(self._parts())
-        self.traits = Traits(*map(all, zip(*(part.traits for part in self.parts))))
+        self.traits = reduce(Traits.common, (part.traits for part in self.parts), Traits())
         self.terms = [term for part in self.parts[::-1] for term in part.terms]
         self.stencils = [stencil for part in self.parts for stencil in part.stencils]
         self.gain: Any = sum(part.gain for part in self.parts)
@@ -93,7 +93,12 @@ class Transport:
     @property
     def conserves(self) -> bool:
         """Whether all its columns sum to 0."""
-        return not self.parts or (self.domain.closed and self.traits.keeps_mass)
+        return not self.parts or (self.traits.keeps_mass and not self.domain.absorbs)
+
+    @property
+    def singular(self) -> bool:
+        """Whether nothing fixes the level of u: no edge absorbs, and it keeps the mass or the constants."""
+        return not self.domain.absorbs and (self.traits.keeps_mass or self.traits.keeps_constants)
 
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """y = K x, but for the `gain` on the diagonal, and with any value outside the domain."""

@@ -9,6 +9,7 @@ from ..numerics.bands import REACH, bridges, negative_rates
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from .jumps import Jumps
+from .part import Traits
 from .stencil import Stencil
 from .strands import ConservativeStrand
 
@@ -23,15 +24,16 @@ class ConservativeJumps(Jumps):
     def _assemble(self) -> None:
         ((kernel, _),), live = self.law.mixture, self.domain.live
         self._root = root = np.sqrt(self.diffusivity)
-        escape = 0.0 if self.domain.closed else self._spread(multiplied(live, 1.0), transposed=True)
-        self._balance = self.diffusivity * escape - root * self._spread(root, transposed=True)
+        backward = self._plans.term(self.law.axis, kernel.reversed, 1.0)
+        escape = backward.image(self._whole(multiplied(live, 1.0))) if self.law.absorbs else 0.0
+        self._balance = self.diffusivity * escape - root * backward.image(self._whole(root))
         self.terms = [self._plans.term(self.law.axis, kernel, 1.0, root, multiplied(root, self._weight))]
         self.stencils = self._bridges() if self.law.axis is not None else []
         for stencil in self.stencils:  # the fit assumes a smooth K, and must not undo them
             self._fit_gain = np.where(stencil.bands[REACH] > 0, np.maximum(self._fit_gain, 0), self._fit_gain)
         self.gain = self.diffusivity * self._fit_gain + multiplied(self._balance, self._weight)
         unskewed = not self.law.skewed
-        self.traits = self._traits(symmetric_form=True)._replace(mild=unskewed, keeps_constants=unskewed)
+        self.traits = self._traits().common(Traits(mild=unskewed, keeps_constants=unskewed))
 
     def _bridges(self) -> list[Stencil]:
         """Diffusion across a sharp step in K, just enough to make all rates there positive.

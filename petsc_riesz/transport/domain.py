@@ -44,6 +44,11 @@ class Domain:
         """Whether nothing can leave it."""
         return self.grid.closed and self.outside is None
 
+    @property
+    def absorbs(self) -> bool:
+        """Whether any of its edges does."""
+        return self.grid.absorbs or self.outside is not None
+
     def indices(self, axis: int) -> NDArray:
         points = self.partition.box[axis]
         return along(np.arange(points.start, points.stop), axis, self.grid.ndim)
@@ -135,8 +140,8 @@ class Domain:
 
 def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:
     """From a field with `depth` more points at each end of an axis, a view of it at each lag: [lag, z, y, x]."""
-    if not wide.shape[-1 - axis]:
-        return np.zeros((2 * depth + 1, *wide.shape), wide.dtype)
+    if wide.shape[-1 - axis] <= 2 * depth:  # the block is empty
+        return np.zeros((2 * depth + 1, *wide[stretch(axis, 0, 0)].shape), wide.dtype)
     return np.moveaxis(sliding_window_view(wide, 2 * depth + 1, -1 - axis), -1, 0)
 
 

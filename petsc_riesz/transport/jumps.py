@@ -58,26 +58,31 @@ class Jumps(Part):
         self.gain = self.diffusivity * self._fit_gain
         self.row_factor = self.diffusivity
         uniform = all(term.left is None for term in self.terms)
-        self.traits = self._traits(symmetric_form=uniform)._replace(keeps_mass=uniform)
+        self.traits = self._traits().common(Traits(symmetric=uniform, balanced=uniform, keeps_mass=uniform))
 
-    def _traits(self, symmetric_form: bool) -> Traits:
-        """Those that the law and the fit decide. A `symmetric_form` keeps the symmetry of a kernel."""
+    def _traits(self) -> Traits:
+        """Those that the law, its ends and the fit leave to any form."""
         law = self.law
         curved = law.weighted and self.domain.live is not None
-        balanced = symmetric_form and not (law.skewed or curved)
+        open_ended = any(ends.open for ends in law.ends)
+        piles_up = law.skewed and any(ends.walled for ends in law.ends)
+        balanced = not (law.skewed or curved or open_ended)
         return Traits(
             symmetric=balanced and (law.order == 2 or not law.weighted),  # at order 2 all weights are 1
             balanced=balanced,
             mild=not law.skewed or law.order >= DRIFT_LIKE_ORDER,
+            keeps_constants=not piles_up,
+            keeps_mass=not open_ended,
+            has_symbol=not piles_up,
         )
 
     def _whole(self, values: Any) -> Array:
         return np.broadcast_to(values, self.domain.partition.local_shape)
 
-    def _spread(self, values: Any, transposed: bool = False) -> Array:
+    def _spread(self, values: Any) -> Array:
         """The kernels alone, for K = 1, on a field."""
         terms = [self._plans.term(self.law.axis, kernel, self._scale, share) for kernel, share in self.law.mixture]
-        return reduce(np.add, (term.image(self._whole(values), transposed) for term in terms)) / self._scale
+        return reduce(np.add, (term.image(self._whole(values)) for term in terms)) / self._scale
 
     def _unfitted(self, values: Array) -> Array:
         """The part without the fit, on a field that is 0 outside."""

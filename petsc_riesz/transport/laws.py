@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..numerics import tangent_fit
 from ..numerics.edge_fit import EdgeFit, Share, blended, combined, mend_short_runs
+from ..numerics.ends import Ends
 from ..numerics.grid import Array, along
 from ..numerics.isotropic import IsotropicKernel
 from ..numerics.kernels import Kernel
@@ -48,10 +49,19 @@ class Law(ABC):
         return not all(component.kernel.symmetric for component in self.mixture)
 
     @property
+    def ends(self) -> list[Ends]:
+        """Those of its axes, as its kernels treat them."""
+        return [self.stiffness.kernel(axis).ends for axis in self.axes]
+
+    @property
+    def absorbs(self) -> bool:
+        """Whether its jumps can leave for a place that absorbs them."""
+        return self.domain.live is not None or any(ends.absorbs for ends in self.ends)
+
+    @property
     def fitted(self) -> bool:
         """Whether there is an edge to fit it to, and the scheme does so."""
-        absorbs = self.domain.live is not None or any(self.domain.grid.ends[axis].absorbs for axis in self.axes)
-        return self.stiffness.scheme.fitted and absorbs
+        return self.stiffness.scheme.fitted and self.absorbs
 
     @property
     def weighted(self) -> bool:

@@ -24,6 +24,9 @@ class Traits(NamedTuple):
     keeps_mass: bool = True  # where no edge absorbs, its columns sum to 0
     has_symbol: bool = True  # for constant coefficients on a closed grid, waves are its eigenvectors
 
+    def common(self, other: Traits) -> Traits:
+        return Traits(*map(all, zip(self, other)))
+
 
 class EdgeData(NamedTuple):
     """For each point, the exterior data at the nearest edge on one side of it along one axis."""

@@ -48,7 +48,7 @@ class Strand:
 
     @property
     def symmetric(self) -> bool:
-        return self.kernel.symmetric and not self.varies
+        return self.kernel.self_adjoint and not self.varies
 
     def scaled(self, factor: float) -> Self:
         return self if factor == 1 else replace(self, weight=factor * self.weight, mean=factor * self.mean)
@@ -94,7 +94,7 @@ class ConservativeStrand(Strand):
 
     @property
     def symmetric(self) -> bool:
-        return self.kernel.symmetric
+        return self.kernel.self_adjoint
 
     def coarsened(self, average: Callable[[Array], Array]) -> Self:
         return super().coarsened(lambda weight: average(np.sqrt(weight)) ** 2)

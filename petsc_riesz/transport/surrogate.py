@@ -28,13 +28,14 @@ class Surrogate:
     shift_range: tuple[float, float]  # over all ranks
     outside: NDArray[np.bool_] | None
     edge_gain: Array | None  # what the fit adds to the diagonal, unless the domain is a box
+    floating: bool  # whether the strands alone are singular
     plain: bool  # whether the operator is just the stiffness, with numbers for coefficients, plus the shift
     symbol: Callable[[Sequence[int], Sequence[NDArray]], NDArray] | None  # the operator's, if waves diagonalise it
     transposed: bool = False
 
     @property
     def singular(self) -> bool:
-        return self.stiffness.grid.closed and self.outside is None and self.shift_range[1] == 0
+        return self.floating and self.shift_range[1] == 0
 
     @property
     def symmetric(self) -> bool:

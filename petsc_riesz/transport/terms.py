@@ -63,12 +63,11 @@ class Term:
             return True
         return False
 
-    def image(self, x: Array, transposed: bool = False) -> Array:
+    def image(self, x: Array) -> Array:
         """Collective. The product with a whole block, as a new array. It serves the set-up, and spares no copy."""
-        left, right = (self.right, self.left) if transposed else (self.left, self.right)
-        source = np.ascontiguousarray(multiplied(x, right), float)
-        self.product.apply(source.reshape(-1), (y := np.empty_like(source)).reshape(-1), transposed=transposed)
-        return multiplied(y, left)
+        source = np.ascontiguousarray(multiplied(x, self.right), float)
+        self.product.apply(source.reshape(-1), (y := np.empty_like(source)).reshape(-1))
+        return multiplied(y, self.left)
 
     def diagonal(self, box: Sequence[range]) -> Array:
         if isinstance(self.kernel, IsotropicKernel):

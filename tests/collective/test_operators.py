@@ -150,7 +150,7 @@ def test_a_step_in_the_diffusivity_leaves_a_skewed_operator_stable(seed):
     [
         ({"orders": 1, "skew": 0.5}, "no skewed derivative of order 1"),
         ({"isotropic": True, "skew": 0.5}, "no favoured direction"),
-        ({"edges": "reflecting", "skew": 0.5}, "cannot favour a side"),
+        ({"edges": [["periodic", "open"], "open"]}, "both must be periodic or neither"),
         ({"isotropic": True, "orders": [1.2, 1.3]}, "orders differs between the axes"),
         ({"diffusivity": "x - 0.5"}, "diffusivity reaches -0.4 on axis x: it must not be negative"),
         ({"skew": "2*x", "form": "pointwise"}, "skew reaches 1.8"),
