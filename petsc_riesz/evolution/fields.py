@@ -5,23 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from mpi4py import MPI
 
 from ..errors import InputError
 from ..numerics.grid import AXIS_NAMES, Array, per_axis
+from ..numerics.spatial import SpatialField
 from ..numerics.stiffness import COEFFICIENTS
 from ..parallel.agree import together
 from ..parallel.partition import Partition
-from ..problems.fields import Sampler
+from ..problems.cell_means import CellSampler
+from ..problems.fields import FINITE, Rules, Sampler
 from ..problems.labels import labelled
 from ..problems.problem import Problem
 from ..transport.assembly import Transport
 from ..transport.domain import Domain
 
 _UNSEEN = 0.3  # a field whose integral changes by this share between two sets of points is not resolved
+_AMOUNTS = ("source", "capacity", "initial", "reaction")
+_CAPACITY: Rules = {**FINITE, "it must not be negative": lambda values: values >= 0}
 
 
 class Agreement:
@@ -84,7 +88,7 @@ def domain_of(problem: Problem, partition: Partition) -> Domain:
         raise InputError(f"{problem.name}: inside: the domain is empty: it holds no point of the grid")
     if grid.closed and not comm.allreduce(bool(outside.any()), MPI.LOR):
         return Domain(grid, partition)
-    return Domain(grid, partition, outside, None if sampler.gridded else sampler.elsewhere)
+    return Domain(grid, partition, outside, None if sampler.gridded else sampler.in_space())
 
 
 class Fields:
@@ -98,7 +102,7 @@ class Fields:
         self._exterior: Any = None
         time = () if problem.end is None else ("t",)
         unknowns = {"capacity": ("t",), "source": time, "exterior": time, "exact": time, "reaction": (*species, *time)}
-        given = {key: (getattr(problem, key), names) for key, names in unknowns.items()}
+        self._given = given = {key: (getattr(problem, key), names) for key, names in unknowns.items()}
         if isinstance(problem.exterior, int | float) and problem.exterior == 0:
             del given["exterior"]
         for key in COEFFICIENTS:
@@ -111,9 +115,15 @@ class Fields:
             }
         self._coefficients = [key for key in self.samplers if key.startswith(COEFFICIENTS)]
 
-    def _sampler(self, key: str, field: Any, *unknowns: str) -> Sampler:
+    def _sampler(self, key: str, field: Any, *unknowns: str, by_cells: bool = False) -> Sampler:
+        """Under a fitted scheme, the `_AMOUNTS` and any field that is wanted `by_cells` give means where they jump."""
         domain, label = self.domain, f"{self.problem.name}: {key}"
-        return Sampler(label, field, domain.grid, domain.partition.box, self._constants, unknowns, domain.outside)
+        arguments = label, field, domain.grid, domain.partition.box, self._constants, unknowns, domain.outside
+        if not (self.stiffness.scheme.fitted and (by_cells or key in _AMOUNTS)):
+            return Sampler(*arguments)
+        # The amount in a cell is that of capacity times u.
+        density = self.samplers["capacity"].in_space() if key == "initial" else None
+        return CellSampler(*arguments, inside=cast(SpatialField | None, domain.inside), density=density)
 
     def __contains__(self, key: str) -> bool:
         return key in self.samplers
@@ -133,13 +143,24 @@ class Fields:
 
     def _checked(self, key: str, t: float) -> Array:
         sampler = self.samplers[key]
-        values = sampler.finite(t)
-        if key == "capacity":
-            sampler.require(values >= 0, "it must not be negative", values, t)
+        values = sampler.checked(_CAPACITY if key == "capacity" else FINITE, t)
         if key == "capacity" and self.needs_capacity:
             rule = f"the stepper {self.needs_capacity} needs a positive capacity; leave the method out"
             sampler.require(values > 0, rule, values, t)
         return values
+
+    def at_points(self, key: str, t: float) -> Array:
+        """A field at the points themselves, whatever the scheme."""
+        with together(self.comm):
+            sampler = self._sampler(key, self.problem.initial, "t") if key == "initial" else self.samplers[key]
+            return sampler.at_points(t)
+
+    def coefficient_at_points(self, key: str, t: float) -> list[Array | float]:
+        """The same for a coefficient, on each axis."""
+        return [
+            self.at_points(f"{key} on axis {axis}", t) if number is None else number
+            for axis, number in zip(AXIS_NAMES, getattr(self.stiffness, key))
+        ]
 
     def transport(self, t: float) -> Transport:
         """The operator in space."""
@@ -187,8 +208,16 @@ class Fields:
             return self._sampler("initial", self.problem.initial, "t").finite()
 
     def unresolved(self, times: Sequence[float]) -> list[str]:
-        """The fields that the grid cannot see: at these times, they are quite different between its points."""
+        """The fields that the grid cannot see: at these times, they are quite different between its points.
+
+        Jumps do not count if the scheme follows them.
+        """
         samplers = {key: self.samplers[key] for key in ("source", *self._coefficients)}
+        with together(self.comm):
+            for key in self._coefficients:
+                if key.startswith(("diffusivity", "velocity")):
+                    field, names = self._given[key]
+                    samplers[key] = self._sampler(key, field, *names, by_cells=True)
         if self.problem.end is not None:
             with together(self.comm):
                 samplers |= {
@@ -207,12 +236,15 @@ class Fields:
         points, totals = grid.coordinates(partition.box), np.zeros(2)
         with together(self.comm):
             for t in times:
+                averaged = sampler.averaged(t)
+                means = sampler(t) if averaged.any() else 0.0
                 for between in (0, 1):
                     # To alternate sides, so that a slope of the field makes no difference.
                     shifts = [
                         0.8 * between * h * (self.domain.indices(axis) % 2 - 0.5) for axis, h in enumerate(grid.spacing)
                     ]
-                    values = np.abs(sampler.elsewhere([x + shift for x, shift in zip(points, shifts)], t))
+                    values = sampler.elsewhere([x + shift for x, shift in zip(points, shifts)], t)
+                    values = np.abs(np.where(averaged, means, values))
                     counted = np.isfinite(values) if outside is None else np.isfinite(values) & ~outside
                     totals[between] += np.broadcast_to(values, partition.local_shape).sum(where=counted)
         on, between = self.comm.allreduce(totals)

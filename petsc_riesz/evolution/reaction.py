@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -55,6 +57,12 @@ class Reaction:
             low, at_low, slope = self._in_cell(t, u, row)
             value[row] = at_low[row] + slope[row] * (u[row] - low)
         return value
+
+    def at_points(self, t: float, u: Array) -> Array:
+        """The values at the points themselves, where the scheme takes means over the cells."""
+        pointwise: Any = copy(self)
+        pointwise._samplers = {row: sampler.at_points for row, sampler in self._samplers.items()}
+        return pointwise(t, u)
 
     def _raw(self, t: float, u: Sequence[Array] | Array, out: Array | None = None) -> Array:
         value, unknowns = np.empty((len(u), *u[0].shape)) if out is None else out, dict(zip(self._names, u))

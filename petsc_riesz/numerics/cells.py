@@ -94,7 +94,7 @@ class Boxes:
         return Boxes(picked(self.low, self.shape, indices), picked(self.high, self.shape, indices))
 
 
-def picked(arrays: Points, shape: tuple[int, ...], indices: Indices) -> Array:
+def picked(arrays: Sequence[NDArray] | Array, shape: tuple[int, ...], indices: Indices) -> Array:
     """A row for each of the arrays, which broadcast to `shape`, with its values at these flat indices."""
     places = np.unravel_index(indices, shape)
     return np.array([np.broadcast_to(values, shape)[places] for values in arrays], float)
@@ -134,6 +134,12 @@ class Leaves:
 
     def __getitem__(self, which: Any) -> Leaves:
         return Leaves(self.cut, self.owner[which], self.low[:, which], self.high[:, which], self.weight[which])
+
+    def kept(self, which: NDArray[np.bool_]) -> Leaves:
+        """Only these leaves. A box that is left with none no longer counts as cut."""
+        some = self[which]
+        remaining, owner = np.unique(some.owner, return_inverse=True)
+        return Leaves(self.cut[remaining], owner, some.low, some.high, some.weight)
 
     @property
     def boxes(self) -> Boxes:

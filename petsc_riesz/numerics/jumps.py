@@ -64,13 +64,13 @@ class Jumps:
 
 @dataclass(frozen=True, eq=False)
 class JointJumps(Jumps):
-    """Those of several fields, for a quadrature that suits their product."""
+    """Those of several fields, for a quadrature that suits their product. The first sets the `detail`."""
 
     members: Sequence[Jumps]
 
     @property
     def detail(self) -> int:  # type: ignore[override]
-        return min(member.detail for member in self.members)
+        return self.members[0].detail
 
     def __bool__(self) -> bool:
         return any(self.members)

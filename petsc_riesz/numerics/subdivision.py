@@ -11,6 +11,9 @@ What becomes of a box depends on no other box, so no result depends on the ranks
 
 from __future__ import annotations
 
+import math
+from collections.abc import Collection
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -31,6 +34,7 @@ _FEWEST = 4  # crossings that any line may have: those of two thin layers
 _COLUMNS = {1: 1, 2: 8, 3: 32}  # about the leaves that a piece has once it is parted into columns, by its axes
 _SLICED = 128  # a piece that may have so many is sliced, since the area of a section varies along a third axis
 _ALL_PIECES, _ALL_CROSSINGS = 2**18, 2**20  # shared among the cells of a grid that need them
+_GAUSS = [(0.5 - 0.15**0.5, 5 / 18), (0.5, 8 / 18), (0.5 + 0.15**0.5, 5 / 18)]  # places in (0, 1), and weights
 _POLL = 1024  # cells that are examined to estimate how many those are
 
 
@@ -79,6 +83,23 @@ def divided(jumps: Jumps, pieces: Leaves, allowance: Allowance) -> Leaves:
         axes = [axis for axis in orders[:, group[0]].tolist() if axis >= 0]
         leaves.append(_split_in_columns(jumps, flat[group], axes, limits[group]))
     return Leaves.joined(leaves)
+
+
+def gauss_points(jumps: Jumps, leaves: Leaves, axes: Collection[int], allowance: Allowance) -> Leaves:
+    """Leaves of no width, which follow a field that varies along these axes between its jumps.
+
+    The centre of a narrow well says little of its profile. So each leaf that no jump touches becomes the
+    points of Gauss's rule, if its box can afford them.
+    """
+    free = _cutting(jumps, leaves.boxes) == 0
+    free &= (leaves.total(free) * len(_GAUSS) ** len(axes) <= allowance.crossings)[leaves.owner]
+    others, some = leaves[~free], leaves[free]
+    parts = [replace(others, low=others.nodes, high=others.nodes)]
+    for point in product(*[_GAUSS if axis in axes else [(0.5, 1.0)] for axis in range(len(leaves.low))]):
+        shares, weights = zip(*point)
+        nodes = np.array(some.boxes.within(shares))
+        parts.append(replace(some, low=nodes, high=nodes, weight=some.weight * math.prod(weights)))
+    return Leaves.joined(parts)
 
 
 def _cutting(jumps: Jumps, boxes: Boxes) -> AxisBits:

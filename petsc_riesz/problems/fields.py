@@ -23,6 +23,8 @@ from .terms import Term
 
 # A number, a formula, a .npy file, an array indexed [x, y, z], or a function.
 Field = float | str | Path | ArrayLike | Callable[..., ArrayLike]
+Rules = Mapping[str, Callable[[Array], NDArray[np.bool_]]]  # each in words, with its test of the values
+FINITE: Rules = {"it must be finite": np.isfinite}
 
 
 class Sampler:
@@ -59,6 +61,14 @@ class Sampler:
 
     def __call__(self, t: float = 0.0, **unknowns: Array) -> Array:
         """The values, which may be infinite or NaN."""
+        return self.at_points(t, **unknowns)
+
+    def averaged(self, t: float) -> NDArray[np.bool_]:
+        """Where a value is a mean over the cell, and not that at the point."""
+        return np.zeros((), bool)
+
+    def at_points(self, t: float = 0.0, **unknowns: Array) -> Array:
+        """The values at the points themselves, whatever the scheme takes for their cells."""
         values = self._evaluated(self._term, {"t": np.float64(t), **unknowns, **self._known}, self._shape)
         return values if self._outside is None else np.where(self._outside, 0.0, values)
 
@@ -103,18 +113,29 @@ class Sampler:
         return values.astype(float, copy=False)
 
     def finite(self, t: float = 0.0, **unknowns: Array) -> Array:
+        return self.checked(FINITE, t, **unknowns)
+
+    def checked(self, rules: Rules, t: float = 0.0, **unknowns: Array) -> Array:
+        """The values, unless one inside the domain breaks a rule."""
         values = self(t, **unknowns)
-        self.require(np.isfinite(values), "it must be finite", values, t)
+        for words, holds in rules.items():
+            self.require(holds(values), words, values, t)
         return values
 
     def require(self, valid: NDArray[np.bool_], rule: str, values: Array, t: float) -> None:
         """Refuse the first point inside the domain that is not valid."""
         valid = valid if self._outside is None else valid | self._outside
+        if not valid.all():
+            self._refuse(np.broadcast_to(valid, self._shape), rule, values, self._coordinates, t)
+
+    def _refuse(self, valid: NDArray[np.bool_], rule: str, values: Array, points: Mapping[str, Any], t: float) -> None:
+        """The same for any points, whose coordinates broadcast against `valid`."""
         if valid.all():
             return
-        point = np.unravel_index(np.argmin(np.broadcast_to(valid, self._shape)), self._shape)
-        found: dict[str, Any] = {"value": values, **self._coordinates, **({"t": t} if self.timed else {})}
-        value, *place = (f"{k} = {np.broadcast_to(v, self._shape)[point]:g}" for k, v in found.items())
+        point = np.unravel_index(np.argmin(valid), valid.shape)
+        found: dict[str, Any] = {"value": values, **{name: points[name] for name in self._coordinates}}
+        found |= {"t": t} if self.timed else {}
+        value, *place = (f"{k} = {np.broadcast_to(v, valid.shape)[point]:g}" for k, v in found.items())
         raise InputError(f"{self.label}: {value.replace('nan', 'NaN')} at {', '.join(place)}: {rule}")
 
 

@@ -28,6 +28,7 @@ class Geometry:
 
     Attributes:
         axes: Those on which the field depends.
+        may_jump: False if it is sure to have no jump.
         moves: Whether its jumps may move in time.
         is_sampled: Whether they must be found from its values.
     """
@@ -45,6 +46,7 @@ class Geometry:
         if not all(rule_for(part.function) for level in levels for part in level.parts() if part.operands):
             self._tree = None
         self.is_sampled = self._tree is None and bool(self.axes) and _is_pointwise(term, trial)
+        self.may_jump = self.is_sampled or bool(self._tree and levels)
         self.moves = any("t" in part.variables for part in ([term] if self.is_sampled else levels))
 
     def jumps(self, values: Callable[[Points], Array], t: float | None) -> Jumps:

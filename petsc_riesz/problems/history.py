@@ -32,6 +32,9 @@ class History:
     peaks: list[tuple[float, float]] = field(default_factory=list)  # from when to when each is high
     rough: bool = False  # whether it has jumps that are not among the switches
 
+    def __or__(self, other: History) -> History:
+        return History(self.switches + other.switches, self.peaks + other.peaks, self.rough or other.rough)
+
 
 def scan(term: Term, known: Mapping[str, Any], shape: tuple[int, ...], end: float) -> History:
     """`known` has all variables of the term but t, as arrays that broadcast to `shape`."""
