@@ -76,7 +76,7 @@ class Checkpoint:
             texts &= {key.removeprefix("formula for ") for key in self._header["identity"]["settings"]}
             moved = self._identity.other_field(self._header["identity"], {"inside": sums["inside"]})
             return {} if moved and "inside" in texts else {key: sums[key] for key in sums.keys() - texts}
-        return self._identity.at(time, u)["sums"]
+        return migration.comparable_sums(self._header["identity"], self._identity.at(time, u)["sums"], self._run)
 
     def save(self) -> None:
         run = self._run

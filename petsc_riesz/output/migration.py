@@ -1,8 +1,9 @@
-"""Reading a checkpoint of format 1 as one of today's."""
+"""Reading the checkpoints of earlier versions as today's."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ..evolution.run import Run
 from ..numerics.grid import AXIS_NAMES, Array
 from ..problems.fields import Sampler
-from .identity import Identity
+from .identity import EXTERIOR, Identity
 
 
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:
@@ -30,6 +31,25 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
     progress = [states[-1]["step"], True, None, 0]
     state = {"stepper": stepper, "companion": None, "cell": None, "progress": progress}
     return header | {"adopted": adopted, "state": state, "rtol": 1e-8, "series": [], "attempt": 0}
+
+
+def comparable_sums(stored: Mapping[str, Any], sums: dict[str, list[float]], run: Run) -> dict[str, list[float]]:
+    """Those of today's sums that a stored identity of format 2 must match.
+
+    Version 0.2.0 summed the first state with the releases at t = 0 in it, and the load of the exterior data in
+    place of its values. Both depend on the scheme, so the load tells only whether there was any such data.
+    """
+    if EXTERIOR in stored["sums"]:
+        return sums
+    sums = dict(sums)
+    if any(release.time == 0 for release in run.problem.all_releases):
+        del sums["initial"]
+    has_formula = any(key.startswith("formula") and key.endswith("exterior") for key in stored["settings"])
+    if not any("exterior" in fields for fields in run.equation.fields):
+        sums["exterior"] = [0.0, 0.0]
+    elif has_formula or stored["sums"]["exterior"][1] > 0:
+        del sums[EXTERIOR]
+    return sums
 
 
 def sums_as_in_format_1(identity: Identity, run: Run, time: float, u: Array) -> dict[str, list[float]]:
