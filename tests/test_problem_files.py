@@ -128,6 +128,7 @@ def test_saved_another_way_it_gives_the_same(content, solved):
         ('"x*y"', "x*y", "line 6"),
         ('"x*y"', '"x*z"', "initial: unknown name 'z'"),
         ('"x*y"', '"log(x)"', "initial: value = NaN at x = -0.666667, y = 0.4"),
+        ('"-u^3"', "1e308", "reaction: value = 1e[+]308 at .*choose other units"),
         ('"x*y"', "[1, 2]", "initial: it must be a number, a formula"),
         ("d.npy", "e.npy", "capacity: cannot read .*e.npy"),
         ("d.npy", "table.csv", "capacity: .*numpy.save"),

@@ -17,6 +17,7 @@ from ..parallel.agree import together
 from .fields import Agreement, Fields
 
 _ROOT_EPSILON = 2.0**-26
+_GREATEST = 1e120  # an explicit step takes a greater value for an overflow, and cuts it off
 _RAMP = 2.0**-32  # the width over which a jump is spread, relative to the size of u
 
 
@@ -38,10 +39,12 @@ class Reaction:
         return bool(self._samplers)
 
     def check(self, t: float, u: Array) -> None:
-        """Refuse a reaction that is not finite at u, or that looks at other points than its own."""
+        """Refuse a reaction that is out of range at u, or that looks at other points than its own."""
         with together(self._comm):
             for sampler in self._samplers.values():
                 before = sampler.finite(t, **dict(zip(self._names, u)))
+                rule = f"its size must be at most {_GREATEST:g}; choose other units"
+                sampler.require(np.abs(before) <= _GREATEST, rule, before, t)
                 chosen = np.arange(u[0].size).reshape(u[0].shape) % 7 == 0
                 after = sampler(t, **dict(zip(self._names, u + chosen * 1e-3 * (1 + np.abs(u)))))
                 if not (np.isclose(before, after, rtol=1e-12, atol=0) | chosen).all():
