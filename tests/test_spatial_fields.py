@@ -34,6 +34,13 @@ def hidden(function):
     return lambda x, y: function(np.asarray(x), np.asarray(y))
 
 
+def in_place(x):
+    values = np.zeros_like(x)
+    values[(x > 0.31) & (x < 0.3101)] = 1
+    values *= 3
+    return values
+
+
 @pytest.mark.parametrize(
     ("field", "shape", "expected"),
     [
@@ -52,6 +59,7 @@ def hidden(function):
         ("(x < 0.3) * (y > 0.55) * (0.1 < z < 0.11)", (7, 5, 4), 0.3 * 0.45 * 0.01),
         (lambda x, y: ((x < 0.3) | (y < 0.3)).astype(float), (7, 5), 0.51),
         (lambda x: (x < 0.3) + (x < 0.2), 7, 0.3),
+        (in_place, 7, 3e-4),
         (lambda x: np.select([x < 0.1001, x < 0.1002], [0, 1e4]), 7, 1),
         (lambda x: (np.clip(x, 0.2, 0.6) * 10).astype(int), 7, 4.2),
     ],

@@ -46,9 +46,22 @@ class _Tracer(NDArrayOperatorsMixin):
         self.term, self.dtype, self.operations = term, np.dtype(dtype), operations
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        (target,) = keywords.pop("out", [None])  # as += names it
         if method != "__call__" or keywords or ufunc.nout > 1 or ufunc.signature:
             return NotImplemented
-        return _applied(ufunc, *inputs)
+        result = _applied(ufunc, *inputs)
+        if target is None:
+            return result
+        return target._become(result) if isinstance(target, _Tracer) else NotImplemented
+
+    def __setitem__(self, mask: Any, value: Any) -> None:
+        if not (isinstance(mask, _Tracer) and mask.dtype.kind == "b"):
+            raise TypeError("the function picks points by their indices")
+        self._become(_applied(np.where, mask, value, self))
+
+    def _become(self, other: _Tracer) -> _Tracer:
+        self.term, self.operations = other.term, other.operations
+        return self
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, keywords: Any) -> Any:
         return _FUNCTIONS[function](*inputs, **keywords) if function in _FUNCTIONS else NotImplemented
@@ -101,7 +114,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., _Tracer]] = {
     np.select: _select,
     np.clip: lambda values, *bounds, **named: _wrapped(values).clip(*bounds, **named),
     np.round: _Tracer.round,
-    np.zeros_like: lambda _: _wrapped(0.0),
-    np.ones_like: lambda _: _wrapped(1.0),
-    np.full_like: lambda _, value: _wrapped(value),
+    np.zeros_like: lambda _, dtype=float: _wrapped(np.zeros((), dtype)),
+    np.ones_like: lambda _, dtype=float: _wrapped(np.ones((), dtype)),
+    np.full_like: lambda _, value, dtype=float: _wrapped(np.full((), value, dtype)),
 }
