@@ -45,6 +45,10 @@ class Jumps:
     def normals(self, boxes: Boxes) -> Normals:
         return Normals(np.zeros((boxes.ndim, boxes.ndim, *boxes.shape)), np.zeros(boxes.shape))
 
+    def separately(self) -> Sequence[Jumps]:
+        """Sets that hold them all, and perhaps more, and that are each cheaper to follow."""
+        return [self]
+
     def planes(self, axis: int) -> Sequence[Jumps]:
         """Those of them that are known to depend on this axis alone."""
         return ()
@@ -81,6 +85,9 @@ class JointJumps(Jumps):
     def normals(self, boxes: Boxes) -> Normals:
         moments, bends = zip(*[member.normals(boxes) for member in self.members])
         return Normals(np.sum(moments, axis=0), np.max(bends, axis=0))
+
+    def separately(self) -> Sequence[Jumps]:
+        return [part for member in self.members for part in member.separately()]
 
     def planes(self, axis: int) -> Sequence[Jumps]:
         return [plane for member in self.members for plane in member.planes(axis)]

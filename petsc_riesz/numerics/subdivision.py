@@ -200,13 +200,13 @@ def _crossings(
     stops = starts.copy()
     starts[axis], stops[axis] = inner.low[axis][parents], inner.high[axis][parents]
     lines = Boxes(starts, stops)
-    cut = np.flatnonzero(np.broadcast_to(jumps.cutting(lines), lines.shape))
-    if not len(cut):
-        return cut, np.zeros(0)
-    found = []
-    for batch in np.array_split(cut, 1 + len(cut) * _FAN // _SLAB):
-        crossed, positions = _search(jumps, lines.chosen(batch), axis, limits[parents[batch]], passes)
-        found.append((parents[batch[crossed]], positions))
+    found = [(parents[:0], np.zeros(0))]
+    for part in jumps.separately():
+        cut = np.flatnonzero(np.broadcast_to(part.cutting(lines), lines.shape))
+        for start in range(0, len(cut), _SLAB // _FAN):
+            batch = cut[start : start + _SLAB // _FAN]
+            crossed, positions = _search(part, lines.chosen(batch), axis, limits[parents[batch]], passes)
+            found.append((parents[batch[crossed]], positions))
     crossed, positions = map(np.concatenate, zip(*found))
     order = np.lexsort((positions, crossed))
     crossed, positions = crossed[order], positions[order]
@@ -217,21 +217,24 @@ def _crossings(
 
 
 def _search(jumps: Jumps, lines: Boxes, axis: int, limits: Array, passes: int) -> tuple[Indices, Array]:
-    """Narrows down the stretches that are cut. A line with more of them than its limit keeps those that it has."""
+    """Narrows down the stretches that are cut. A line with more of them than its limit keeps those that it has.
+
+    A stretch also stays as it is if none of its parts is cut, since a steep ramp is as good as a jump.
+    """
     line, low, high = np.arange(len(limits)), lines.low[axis], lines.high[axis]
     shares = np.linspace(0, 1, _FAN + 1)
-    crowded_lines, crowded_positions = [], []
+    final_lines, final_positions = [], []
     for _ in range(passes):
         ends = low[:, None] + (high - low)[:, None] * shares
         ends[:, -1] = high
         lows, highs = ([x[line, None] for x in lines.low] for _ in range(2))
         lows[axis], highs[axis] = ends[:, :-1], ends[:, 1:]
         cut = np.broadcast_to(jumps.cutting(Boxes(lows, highs)) > 0, (len(line), _FAN))
-        crowded = (np.bincount(line, cut.sum(axis=1), len(limits)) > limits)[line]
-        crowded_lines.append(line[crowded])
-        crowded_positions.append((low + _OFF_CENTRE * (high - low))[crowded])
-        stretch, part = np.nonzero(cut & ~crowded[:, None])
+        final = (np.bincount(line, cut.sum(axis=1), len(limits)) > limits)[line] | ~cut.any(axis=1)
+        final_lines.append(line[final])
+        final_positions.append((low + _OFF_CENTRE * (high - low))[final])
+        stretch, part = np.nonzero(cut & ~final[:, None])
         line, low, high = line[stretch], ends[stretch, part], ends[stretch, part + 1]
         if not len(line):
             break
-    return np.concatenate([line, *crowded_lines]), np.concatenate([(low + high) / 2, *crowded_positions])
+    return np.concatenate([line, *final_lines]), np.concatenate([(low + high) / 2, *final_positions])

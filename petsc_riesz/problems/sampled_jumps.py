@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -30,6 +31,7 @@ class SampledJumps(Jumps):
         return bool(self.axes)
 
     def cutting(self, boxes: Boxes) -> AxisBits:
+        shape, boxes = boxes.shape, _as_users_expect(boxes)
         wide = [axis for axis in sorted(self.axes) if np.any(boxes.high[axis] > boxes.low[axis])]
         boxes = boxes.flattened(set(range(boxes.ndim)) - set(wide))
         cut = np.zeros(boxes.shape, bool)
@@ -39,7 +41,7 @@ class SampledJumps(Jumps):
                 if turned:
                     start[axis], stop[axis] = stop[axis], start[axis]
             cut.reshape(-1)[self._jumping(Boxes(start, stop))] = True
-        return cut * np.uint8(sum(1 << axis for axis in wide))
+        return cut.reshape(shape) * np.uint8(sum(1 << axis for axis in wide))
 
     def normals(self, boxes: Boxes) -> Normals:
         """From the values at the corners."""
@@ -77,3 +79,10 @@ class SampledJumps(Jumps):
             chosen = Boxes(picked(diagonals.low, shape, kept), picked(diagonals.high, shape, kept))
             diagonals = Boxes(*(chosen.within([(part + end) / _PARTS] * ndim) for end in (0, 1)))
         return suspects
+
+
+def _as_users_expect(boxes: Boxes) -> Boxes:
+    """The same boxes, with coordinates that lie as the grid's do, or else in a flat list."""
+    shapes = [np.shape(x) for x in boxes.low]
+    like_grid = all(len(shape) == boxes.ndim and math.prod(shape) == shape[-1 - a] for a, shape in enumerate(shapes))
+    return boxes if like_grid else boxes.chosen(np.arange(math.prod(boxes.shape)))

@@ -130,6 +130,9 @@ class FormulaJumps(Jumps):
         low, high = self._bounded(boxes)[0]
         return np.asarray(low), np.asarray(high)
 
+    def separately(self) -> Sequence[Jumps]:
+        return list(map(self._alone, self.all))
+
     def planes(self, axis: int) -> Sequence[Jumps]:
         return [self._alone(switch) for switch in self.all if switch.bits == 1 << axis]
 
