@@ -60,6 +60,8 @@ def in_place(x):
         (lambda x, y: ((x < 0.3) | (y < 0.3)).astype(float), (7, 5), 0.51),
         (lambda x: (x < 0.3) + (x < 0.2), 7, 0.3),
         (in_place, 7, 3e-4),
+        (lambda x, t: (np.abs(x - math.sin(t)) < 1e-4) if t < 1 else 0, 7, 2e-4),
+        (lambda x: np.array([1.0 if point < 0.31 else 0.0 for point in x]), 7, 0.31),
         (lambda x: np.select([x < 0.1001, x < 0.1002], [0, 1e4]), 7, 1),
         (lambda x: (np.clip(x, 0.2, 0.6) * 10).astype(int), 7, 4.2),
     ],
@@ -103,6 +105,7 @@ def test_a_well_on_another_jump_is_not_lost():
     ("function", "expected", "tolerance"),
     [
         (lambda x, y: (x < 0.33) * (1 + y), 0.33 * 1.5, 1e-7),
+        (lambda x, y: np.interp(x, [0.31, 0.31 + 1e-12], [1, 0]), 0.31, 1e-7),
         (lambda x, y: np.hypot(x - 0.47, y - 0.5) < 0.2, math.pi * 0.04, 1e-3),
     ],
 )

@@ -79,7 +79,8 @@ class CellSampler(Sampler):
         at_points = super().history(end, **unknowns)
         if not (self.timed and self.geometry.may_jump and all(self._shape)):
             return at_points
-        if self.geometry.moves:  # a mean bends when a jump passes a face of the cell, and not when it passes the point
+        if self.geometry.moves and self.geometry.is_formula:
+            # A mean bends when a jump passes a face of the cell, and not when it passes the point.
             corners = {**self._constants, **dict(zip(AXIS_NAMES, self._cells.high))}
             with np.errstate(all="ignore"):
                 at_corners = scan(self._whole.given(corners), {**unknowns, **corners}, self._shape, end)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,37 +25,49 @@ _TRIALS = 61  # points at which a function is tried out: a prime, which few arra
 class Geometry:
     """A formula is read, and so is a function that can be traced into one. Any other function is sampled.
 
-    One whose value at a point depends on the other points has values only on the grid, and so it has no jumps.
+    One that does with t what cannot be traced, such as to branch on it, is traced anew at each time. One whose
+    value at a point depends on the other points has values only on the grid, and so it has no jumps.
 
     Attributes:
         axes: Those on which the field depends.
+        is_formula: Whether one formula holds at all times.
         may_jump: False if it is sure to have no jump.
         moves: Whether its jumps may move in time.
-        is_sampled: Whether they must be found from its values.
     """
 
     def __init__(self, term: Term, grid: Grid, constants: Mapping[str, Any], unknowns: Collection[str] = ()) -> None:
         """The term's variables are the coordinates, the `constants`, t and the `unknowns`."""
-        self.axes, self._constants = axes_of(term), constants
-        tree: Term | None = term
-        trial = {**constants, **_trial(grid, unknowns)}
-        if term.opaque:
-            tree = traced(term, term.variables - constants.keys(), trial) if self.axes else None
-        self._tree = tree if tree and POINTS not in tree.variables else None
-        self._switches = switches_of(self._tree, frozenset(unknowns)) if self._tree else {}
-        levels = [switch.level for some in self._switches.values() for switch in some]
-        if not all(rule_for(part.function) for level in levels for part in level.parts() if part.operands):
-            self._tree = None
-        self.is_sampled = self._tree is None and bool(self.axes) and _is_pointwise(term, trial)
-        self.may_jump = self.is_sampled or bool(self._tree and levels)
-        self.moves = any("t" in part.variables for part in ([term] if self.is_sampled else levels))
+        self.axes, self._term, self._unknowns = axes_of(term), term, frozenset(unknowns)
+        self._constants, self._trial = constants, {**_trial(grid, unknowns), **constants}
+        self._formula = self._read(constants)
+        self.is_formula = self._formula is not None
+        if self._formula is None:
+            self.may_jump = bool(self.axes) and _is_pointwise(term, self._trial)
+            self.moves = "t" in term.variables
+        else:
+            self.may_jump = bool(self._formula)
+            self.moves = any("t" in switch.level.variables for switch in self._formula.all)
 
     def jumps(self, values: Callable[[Points], Array], t: float | None) -> Jumps:
         """For the field that has these values at time t. Unless they move, None gives the jumps of all times."""
-        if self._tree:
-            time = {} if t is None else {"t": np.float64(t)}
-            return FormulaJumps(self._tree, self._switches, {**self._constants, **time})
-        return SampledJumps(values, self.axes) if self.is_sampled else Jumps()
+        known = {**self._constants} if t is None else {**self._constants, "t": np.float64(t)}
+        if self._formula is not None:
+            return replace(self._formula, known=known)
+        if not self.may_jump:
+            return Jumps()
+        formula = self._read(known) if self.moves else None
+        return SampledJumps(values, self.axes) if formula is None else formula
+
+    def _read(self, known: Mapping[str, Any]) -> FormulaJumps | None:
+        """None unless the field is a formula in the other variables, with switches that can be bounded."""
+        tree: Term | None = self._term
+        if self._term.opaque and self.axes:
+            tree = traced(self._term, self._term.variables - known.keys(), {**self._trial, **known})
+        if tree is None or tree.opaque or POINTS in tree.variables:
+            return None
+        formula = FormulaJumps(tree, switches_of(tree, self._unknowns), known)
+        parts = (part for switch in formula.all for part in switch.level.parts())
+        return formula if all(rule_for(part.function) for part in parts if part.operands) else None
 
 
 def field_of(function: Callable[..., Any], grid: Grid) -> SpatialField:
