@@ -45,7 +45,7 @@ class Closed:
         net, gross = self._total(source), self._total(np.abs(source))
         # The sum over the points of a source whose integral is 0 is of the order h².
         if abs(net) > gross * min(4 / min((n for n in grid.shape if n > 1), default=1) ** 2, 0.01):
-            weighted = "" if transport.traits.keeps_mass else ", weighted as the pointwise form weights the mass,"
+            weighted = "" if transport.traits.keeps_mass else ", with the weights of the mass that is kept,"
             raise InputError(
                 f"{fields.problem.name}: there is no steady state: no edge absorbs, so the source{weighted} must "
                 f"sum to 0, but its integral is {net * math.prod(grid.spacing):.3g}"

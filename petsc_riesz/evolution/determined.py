@@ -28,7 +28,7 @@ def check_determined(equation: Equation, u: Array, t: float | None = None) -> No
             held |= equation.outside
         if t is not None:
             held |= fields.at("capacity", t) > 0
-        if _everywhere(held, equation) or (equation.domain.grid.size == 1 and equation.domain.closed):
+        if _everywhere(held, equation) or (equation.domain.grid.size == 1 and not equation.domain.absorbs):
             continue
         operator = equation.operators(t or 0.0)[species]
         if surely_connected(operator.transport):
@@ -66,7 +66,7 @@ def _fault(operator: Operator, held: Points, steady: bool) -> str | None:
         return f"{place}: no diffusion or drift leads away from there, and there is {holders}; {remedy}"
     regions = Regions(operator)
     sought, anchors = "every absorbing edge", held | regions.leaks()
-    if domain.closed:
+    if operator.singular:
         sought, anchors = "the rest of the domain", held
         if first_of(held, domain) is None:  # the mass then fixes the level of one region
             anchors = domain.partition.numbers().reshape(held.shape) == 0

@@ -29,17 +29,17 @@ def check_rounding(equation: Equation, u: Array, t: float | None = None) -> None
 
     Unless the coefficients make that possible, it takes no solve.
     """
-    now, shape, closed = t or 0.0, equation.partition.local_shape, equation.domain.closed
+    now, shape = t or 0.0, equation.partition.local_shape
     inertia = np.zeros(len(u)) if t is None else equation.inertia(t, span=t)
     for species, steady in enumerate(equation.operators(now)):
         operator = replace(steady, shift=flat(inertia[species], shape))
-        conditioning = Conditioning.of_operator(operator, grounded=closed)
+        conditioning = Conditioning.of_operator(operator, grounded=steady.singular)
         if not operator.transport.strands or ROUNDOFF * conditioning.number <= TOLERABLE:
             continue
         if equation.reaction:
             slopes = equation.reaction.slopes(now, u, equation.reaction(now, u))
             operator = replace(operator, shift=operator.shift + np.abs(slopes[species, species]).ravel())
-        if (error := _relative_error(operator, u[species], grounded=closed)) > TOLERABLE:
+        if (error := _relative_error(operator, u[species], grounded=steady.singular)) > TOLERABLE:
             when = "" if t is None else f"by t = {t:.6g}, "
             raise ConvergenceError(when + spoiled(error, conditioning.cause))
 

@@ -83,9 +83,9 @@ class Run:
                 fields.at("exact", self.end)
             if (
                 self.timing
-                and fields.domain.closed
                 and not self.equation.reaction
                 and not sizes(fields.at("capacity", first)[None], self.comm)[0]
+                and fields.transport(first).singular
             ):
                 raise InputError(
                     f"{fields.problem.name}: no edge absorbs and the capacity is 0, so nothing fixes the level of u"

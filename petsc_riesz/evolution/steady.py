@@ -7,6 +7,7 @@ from petsc4py import PETSc
 
 from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError
+from ..numerics.grid import Array
 from .closed import Closed
 from .determined import check_determined
 from .equation import Equation
@@ -26,13 +27,17 @@ class Steady(Integrator):
     def __init__(self, equation: Equation, u: PETSc.Vec, settings: Settings) -> None:
         self._equation, self._u = equation, u
         check_determined(equation, equation.read(u))
-        closed = equation.domain.closed and not equation.reaction
-        self._closed = [Closed(equation, species) for species in range(len(equation.names) * closed)]
+        floating = [species for species, operator in enumerate(equation.operators(0.0)) if operator.singular]
+        self._closed = {species: Closed(equation, species) for species in floating if not equation.reaction}
         self.solver = Solver(equation, PETSc.SNES().create(equation.comm), settings, guess=None)
         self.solver.pose(settings)
 
     def _solve(self) -> bool:
-        excess = np.stack([closed.excess for closed in self._closed]) if self._closed else 0.0
+        excess: Array | float = 0.0
+        if self._closed:
+            excess = np.zeros(self._equation.shape)
+            for species, closed in self._closed.items():
+                excess[species] = closed.excess
         return self.solver.solve(0.0, 0 * self._equation.lowest, 0.0, self._u, excess)
 
     def advance(self) -> None:
@@ -52,7 +57,7 @@ class Steady(Integrator):
                 )
         if equation.reaction or not self.solver.ours:
             check_rounding(equation, equation.read(self._u))
-        for closed in self._closed:
+        for closed in self._closed.values():
             closed.restore_mass(equation.write(self._u))
         self.finished = self.recorded = True
 

@@ -64,12 +64,12 @@ class Conditioning:
 
     @classmethod
     def of_operator(cls, operator: Operator, grounded: bool) -> Conditioning:
-        """Collective. If it is `grounded`, the level of u on a closed domain does not count."""
+        """Collective. If it is `grounded`, the level of u does not count where no edge fixes it."""
         transport, scale = operator.transport, abs(operator.scale)
         low, high = sorted(math.copysign(1, operator.scale) * shift for shift in operator.shift_range)
         rates = _rates(transport)
         leaving = rates.leaving
-        if not leaving and (grounded or not transport.domain.closed):
+        if not leaving and (grounded or not transport.singular):
             leaving = rates.mixing
         slowest = max(low + scale * leaving * (not rates.traps), 0.0)
         return cls(slowest, max(high, -low) + scale * transport.bounds[1] / 2, rates.contrast, rates.traps)

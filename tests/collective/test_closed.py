@@ -74,3 +74,8 @@ def test_a_capacity_whose_profile_changes_is_refused():
 def test_a_level_that_rests_on_rounding_is_refused():
     with pytest.raises(riesz.ConvergenceError, match="gathers where there is almost no capacity"):
         solved(shape=200, velocity=60, capacity="x < 0.2", initial=1)
+
+
+def test_an_open_end_without_drift_keeps_the_mass_too():
+    u = solved(edges=[["reflecting", "open"]], capacity="1 + 3*(x < 0.5)", initial="x < 0.5").array()
+    np.testing.assert_allclose(u, 0.8, rtol=1e-9)
