@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from petsc4py import PETSc
@@ -34,7 +35,7 @@ class Closed:
         transport = equation.operators(0.0)[species].transport
         self._rest = self._null_vector(transposed=False, constant=transport.traits.keeps_constants)
         self._measure = self._null_vector(transposed=True, constant=transport.traits.keeps_mass)
-        self._capacity = _capacity(fields)
+        self._capacity = mass_weights([fields])[0]
         self._mass = self._total(self._capacity * fields.initial())
         self._mass_at_rest = self._total(self._capacity * self._rest)
         if self._mass_at_rest < _LEAST_STORED * self._total(self._capacity):
@@ -88,19 +89,23 @@ class Closed:
         own += (self._mass - self._total(self._capacity * own)) / self._mass_at_rest * self._rest
 
 
-def _capacity(fields: Fields) -> Array | float:
-    """Collective. The weights of the mass, up to a factor. A factor that changes in time only changes the clock."""
-    sampler, shape = fields.samplers["capacity"], fields.domain.partition.local_shape
-    if not (sampler.gridded or sampler.variables & set(AXIS_NAMES)):
-        return 1.0
-    profiles = []
-    for t in _TIMES if sampler.timed else _TIMES[:1]:
-        capacity = np.broadcast_to(fields.at("capacity", t), shape)
-        if greatest := extremes(capacity, fields.comm)[1]:
+def mass_weights(species: Sequence[Fields]) -> Array:
+    """Collective. Their capacities, indexed [species, z, y, x], over the greatest of them; 1 if that is 0.
+
+    A common factor that changes in time only changes the clock.
+    """
+    first, profiles = species[0], []
+    samplers, shape = [own.samplers["capacity"] for own in species], first.domain.partition.local_shape
+    uniform = len(species) == 1 and not (samplers[0].gridded or samplers[0].variables & set(AXIS_NAMES))
+    timed = [sampler for sampler in samplers if sampler.timed]
+    times = _TIMES if timed else _TIMES[:1]
+    for t in () if uniform else times:
+        capacity = np.stack([np.broadcast_to(own.at("capacity", t), shape) for own in species])
+        if greatest := extremes(capacity, first.comm)[1]:
             profiles.append(capacity / greatest)
-    if any(extremes(np.abs(other - profiles[0]), fields.comm)[1] > _SAME_PROFILE for other in profiles[1:]):
+    if any(extremes(np.abs(other - profiles[0]), first.comm)[1] > _SAME_PROFILE for other in profiles[1:]):
         raise InputError(
-            f"{sampler.label}: its profile changes with t, so no mass is kept that would fix the level of u where "
+            f"{timed[0].label}: its profile changes with t, so no mass is kept that would fix the level of u where "
             "no edge absorbs; leave t out, or solve the problem in time"
         )
-    return profiles[0] if profiles else 1.0
+    return profiles[0] if profiles else np.ones((len(species), *shape))

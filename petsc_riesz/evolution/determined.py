@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 from mpi4py import MPI
 
@@ -43,18 +46,26 @@ def _everywhere(points: Points, equation: Equation) -> bool:
     return equation.comm.allreduce(bool(points.all()), MPI.LAND)
 
 
+def reaction_changes(equation: Equation, u: Array, t: float) -> Iterator[Array]:
+    """Collective. How all reactions change when one species does, for each species and by many amounts."""
+    value = equation.reaction(t, u)
+    for change, moved in product(_TRIALS, range(len(u))):
+        trial = u.copy()
+        trial[moved] += change
+        try:
+            reached = equation.reaction(t, trial)
+        except Exception:  # a function may refuse a u that no run would reach; it does so on all ranks
+            reached = np.full_like(u, np.nan)
+        with np.errstate(all="ignore"):
+            reached -= value
+        yield reached
+
+
 def _hold_by_reaction(held: Points, equation: Equation, species: int, u: Array, t: float) -> None:
-    value = equation.reaction(t, u)[species]
-    for change in _TRIALS:
-        for moved in range(len(u)):
-            if _everywhere(held, equation):
-                return
-            trial = u.copy()
-            trial[moved] += change
-            try:
-                held |= equation.reaction(t, trial)[species] != value
-            except Exception:  # a function that refuses this u, on any rank, does depend on u
-                held[...] = True
+    for changes in reaction_changes(equation, u, t):
+        held |= changes[species] != 0
+        if _everywhere(held, equation):
+            return
 
 
 def _fault(operator: Operator, held: Points, steady: bool) -> str | None:

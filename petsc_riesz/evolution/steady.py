@@ -9,6 +9,7 @@ from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError
 from ..numerics.grid import Array
 from .closed import Closed
+from .conserved import keeps_a_total, settle
 from .determined import check_determined
 from .equation import Equation
 from .failures import reason
@@ -29,6 +30,7 @@ class Steady(Integrator):
         check_determined(equation, equation.read(u))
         floating = [species for species, operator in enumerate(equation.operators(0.0)) if operator.singular]
         self._closed = {species: Closed(equation, species) for species in floating if not equation.reaction}
+        self._keeps_a_total = keeps_a_total(equation, equation.read(u), floating)
         self.solver = Solver(equation, PETSc.SNES().create(equation.comm), settings, guess=None)
         self.solver.pose(settings)
 
@@ -45,7 +47,9 @@ class Steady(Integrator):
         start = equation.read(self._u).copy() if equation.reaction else None
         # A solution of 0 has no size to be relative to.
         newton.goal = Goal(newton.goal.share, 1e-12 * sizes(equation.read(self._u), equation.comm))
-        if not self._solve():
+        if self._keeps_a_total:
+            settle(equation, newton, self._u)
+        elif not self._solve():
             cause = reason(self.solver.snes)
             if start is None:
                 raise ConvergenceError(f"the solve failed: {cause}")

@@ -79,3 +79,25 @@ def test_a_level_that_rests_on_rounding_is_refused():
 def test_an_open_end_without_drift_keeps_the_mass_too():
     u = solved(edges=[["reflecting", "open"]], capacity="1 + 3*(x < 0.5)", initial="x < 0.5").array()
     np.testing.assert_allclose(u, 0.8, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "species, levels",
+    [
+        ({"a": {"reaction": "b - 2*a", "initial": 7}, "b": {"reaction": "2*a - b", "capacity": 3}}, [1, 2]),
+        ({"a": {"initial": "x < 0.5", "capacity": "1 + 3*(x < 0.5)"}, "b": {"reaction": "a - b"}}, [0.8, 0.8]),
+        ({"a": {"reaction": "2*(b - a^2)", "initial": "6*x"}, "b": {"reaction": "a^2 - b", "diffusivity": 0}}, [1, 1]),
+        ({"a": {"reaction": "1e-6*(b - a)", "initial": "4*x"}, "b": {"reaction": "1e-6*(a - b)"}}, [1, 1]),
+        ({"a": {"reaction": "b - a", "initial": 7}, "b": {"reaction": "1 + a - 2*b"}}, [1, 1]),
+    ],
+    ids=["exchange", "a tracer beside a reaction", "dimers", "slow exchange", "no total"],
+)
+def test_a_total_that_the_reactions_keep(species, levels):
+    result = solved(species=species)
+    for name, level in zip(species, levels):
+        np.testing.assert_allclose(result.array(name), level, rtol=1e-4)
+
+
+def test_a_total_that_grows_has_no_steady_state():
+    with pytest.raises(riesz.ConvergenceError, match="the reactions keep a total.*no steady state"):
+        solved(species={"a": {"reaction": "b - a", "source": 1}, "b": {"reaction": "a - b"}})
