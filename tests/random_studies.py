@@ -14,6 +14,7 @@ from scipy.special import gamma
 import petsc_riesz as riesz
 
 NAMES = "abc"
+STEP = 0.4321  # where a first state may jump
 KINETICS = {  # k is a mild rate, and s a stiff one
     1: [[None], ["-k*a"], ["k*a*(1 - a)"], ["-s*a^3"], ["k*(a - a^3)"], ["-s*(a - 0.5*x)"]],
     2: [
@@ -57,8 +58,13 @@ class Study:
 
     def field(self, key, t, **unknowns):
         """Of all species."""
-        values = [evaluate(own[key] or 0, **self._known, t=t, **unknowns) for own in self.problem.species.values()]
+        values = [self._own_field(own, key, t, unknowns) for own in self.problem.species.values()]
         return np.concatenate([value + 0 * self._known["x"] for value in values])
+
+    def _own_field(self, own, key, t, unknowns):
+        if own[key] == f"1*(x < {STEP})" and own["scheme"] == "fitted":  # the share of each cell that lies below it
+            return np.clip(0.5 + (STEP - self._known["x"]) / self.problem.grid.spacing[0], 0, 1)
+        return evaluate(own[key] or 0, **self._known, t=t, **unknowns)
 
     def local(self, t, u):
         unknowns = dict(zip(NAMES, u.reshape(len(self.problem.names), -1)))
@@ -106,7 +112,7 @@ def draw(seed):
         )
         species[name] = {key: _by_name(value, grid.ndim) for key, value in keys.items() if key != "inside"} | {
             "capacity": random.choice(["1", "1", "1 + 3*x", "0.1"]),
-            "initial": random.choice(["1", "0.5 + 0.4*sin(7*x)", "1*(x < 0.4321)", "0.2*exp(-9*x)"]),
+            "initial": random.choice(["1", "0.5 + 0.4*sin(7*x)", f"1*(x < {STEP})", "0.2*exp(-9*x)"]),
             "source": source,
             "reaction": reaction,
             "exterior": random.choice(["0.7", f"t/{end}"]) if level and random.random() < 0.3 else None,
