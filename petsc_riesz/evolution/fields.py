@@ -192,7 +192,7 @@ class Fields:
         transport, sampler = self.transport(t), self.samplers["exterior"]
         self._exterior = self._exterior or Exterior(self.domain)
         with labelled(sampler.label, once=True):
-            return self._exterior.load(transport, partial(sampler.elsewhere, t=t))
+            return self._exterior.load(transport, sampler.in_space(t))
 
     def completed(self, u: Array, t: float) -> Array:
         """u, with the exterior data at the points outside the domain."""

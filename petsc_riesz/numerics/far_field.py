@@ -1,133 +1,137 @@
-"""The mean of data far outside a box, weighted by the rate of jumps from there.
-
-Far away a scheme's entries are those of the continuous process. The data is sampled on cells that
-grow geometrically, the last of which reaches to infinity. The mean is smooth within the box, so it is
-found at Chebyshev points and interpolated.
-"""
+"""The shells around a box, for one kernel: what does not depend on the data."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebpts1, chebvander
-from scipy.special import erfc
 
-from .grid import Array, Grid
-from .isotropic import density
+from .cells import Boxes
+from .far_pieces import Batch, Family, Resolution, interpolated
+from .grid import Array, Box, Grid, along
+from .isotropic import IsotropicKernel
+from .jumps import Jumps
+from .kernels import Kernel
+from .panels import Polynomial
+from .shells import pieces
+from .spatial import SpatialField
 
-_NEAR, _FAR = math.log(1e3), math.log(1e30)  # most cells lie within the first of these multiples of the gap
-_STEP = 0.8  # of the mixture of Gaussians, in log t. Its error is exp(-π²/step)
-_IMAGES = 7
-_NEGLIGIBLE = 1e-15  # the square of a singular value, over the greatest
-
-
-@dataclass(frozen=True)
-class Reach:
-    """The cells along one axis, and the targets at which the mean is found."""
-
-    edge: str
-    bounds: tuple[float, float]
-    faces: Array  # of the cells; the first and the last are infinite on an absorbing axis
-    nodes: Array  # where each cell is sampled
-    beyond: Array  # whether each lies past the gap
-    targets: Array
-    interpolation: Array  # from the targets to the points that are asked for
-
-    @classmethod
-    def of(cls, grid: Grid, axis: int, points: range, gap: float, outer: int, inner: int, rate: float) -> Reach:
-        """`outer` cells on each side past the `gap`, and `inner` ones between. `rate` is the tempering."""
-        (low, high), edge, h = grid.bounds[axis], str(grid.edges[axis]), grid.spacing[axis]
-        gap_here = gap if edge == "absorbing" else 0.0
-        faces = np.linspace(low - gap_here, high + gap_here, inner + 1)
-        nodes, beyond = (faces[1:] + faces[:-1]) / 2, np.zeros(inner, bool)
-        if edge == "absorbing":
-            share = np.linspace(0, 1, 2 * outer + 1)[1:]
-            farthest = min(_FAR, math.log(1 + 40 / (rate * gap))) if rate else _FAR
-            near = min(_NEAR, farthest)
-            lengths = gap * np.exp(near * share + (farthest - near) * share**12)
-            lengths[-1] = math.inf
-            faces = np.r_[low - lengths[::-2], faces, high + lengths[1::2]]
-            nodes = np.r_[low - lengths[-2::-2], nodes, high + lengths[::2]]
-            beyond = np.r_[np.ones(outer, bool), beyond, np.ones(outer, bool)]
-        x, count = grid.position(axis, np.array(points)), 10 + math.ceil(4 * (high - low) / gap)
-        if count >= grid.shape[axis]:
-            return cls(edge, (low, high), faces, nodes, beyond, x, np.eye(len(x)))
-        unit, middle, half = chebpts1(count), (low + high) / 2, (high - low) / 2 + h / 2
-        interpolation = np.linalg.solve(chebvander(unit, count - 1).T, chebvander((x - middle) / half, count - 1).T).T
-        return cls(edge, (low, high), faces, nodes, beyond, middle + half * unit, np.asarray(interpolation, float))
-
-    def along_line(self, order: float, skew: float, rate: float) -> Array:
-        """The rates of jumps from each cell past the gap, up to a factor: [target, cell]."""
-        near = np.abs(self.faces - self.targets[:, None]).clip(min=1e-300) / (self.bounds[1] - self.bounds[0])
-        distance = np.abs(self.nodes - self.targets[:, None])
-        sides = np.where(self.nodes < self.bounds[0], 1 + skew, 1 - skew) * self.beyond
-        return sides * np.abs(np.diff(np.maximum(near, 1e-30) ** -order)) * np.exp(-rate * distance)
-
-    def heat(self, time: float) -> Array:
-        """The share of a Gaussian about each target that falls in each cell: [target, cell]."""
-        low, length = self.bounds[0], self.bounds[1] - self.bounds[0]
-        if self.edge == "absorbing":
-            return _cell_shares(self.faces - self.targets[:, None], time)
-        if time > 4 * length**2:
-            return np.full((len(self.targets), len(self.nodes)), 1 / len(self.nodes))
-        period, centres = (
-            (length, [self.targets])
-            if self.edge == "periodic"
-            else (2 * length, [self.targets, 2 * low - self.targets])
-        )
-        images = math.ceil(_IMAGES * math.sqrt(time) / period) + 1
-        places = [centre + k * period for centre in centres for k in range(-images, images + 1)]
-        return np.sum([_cell_shares(self.faces - place[:, None], time) for place in places], axis=0)
+_RESOLVED = 0.1  # a sum whose error is a greater share of it shows no trend
+_DIVERGING = 0.995  # ratio of a shell's sum to that of the one before: as near to 1 as can be told
 
 
-def _cell_shares(faces: Array, time: float) -> Array:
-    """From the nearer tail, so that small shares keep their digits."""
-    tails = erfc(np.abs(faces) / math.sqrt(4 * time)) / 2
-    return np.where(faces[:, 1:] * faces[:, :-1] < 0, 1 - tails[:, 1:] - tails[:, :-1], np.abs(np.diff(tails)))
+class Remainder(NamedTuple):
+    """What lies beyond the last shell is taken to continue the last sums as a geometric series."""
+
+    weights: Array  # of each piece's sum, so that it is included
+    sensitivities: Array  # of the total to each piece's error
+    error: float  # from the drift of the series' ratio
+    diverging: float  # the size of the last terms of those series that have no sum
 
 
-def contracted(values: Array, matrices: Sequence[Array | None]) -> Array:
-    """Apply a matrix along each axis, x first, of an array indexed [..., z, y, x]. None leaves an axis alone."""
-    for axis, matrix in reversed(list(enumerate(matrices))):
-        if matrix is not None:
-            values = (values.swapaxes(-1 - axis, -1) @ matrix.T).swapaxes(-1 - axis, -1)
-    return values
+class Shells:
+    """Sums are mappings with an array [piece, z, y, x] for each family. Nothing communicates.
 
-
-class Rule:
-    """The rates of jumps from the cells to the targets: a sum of weighted products of a matrix for each axis.
-
-    Jumps from far away reach all targets nearly alike, so most matrices have a low rank. Their narrow factors
-    along one axis are stacked, which makes one pass over the data serve all terms.
+    Attributes:
+        axes: Those along which there are jumps.
+        boxes: For each piece, one that holds it on all lines.
+        masses: For each piece, the greatest rate at which the data 1 arrives from it.
+        rate: At which the data 1 arrives from all of them, at this rank's points.
     """
 
-    def __init__(self, terms: Sequence[tuple[float, Sequence[Array | None]]]) -> None:
-        """None stands for an axis without jumps."""
-        self._axis = axis = next(a for a, matrix in enumerate(terms[0][1]) if matrix is not None)
-        self._terms, narrow = [], []
-        for weight, matrices in terms:
-            matrix = np.asarray(matrices[axis])
-            unit = matrix / (matrix.max(initial=0) or 1)
-            squares, basis = np.linalg.eigh(unit @ unit.T)
-            basis = basis[:, squares >= _NEGLIGIBLE * squares.max(initial=0)]
-            narrow.append(basis.T @ matrix)
-            self._terms.append([*matrices[:axis], weight * basis, *matrices[axis + 1 :]])
-        self._stacked, self._cuts = np.concatenate(narrow), np.cumsum([len(part) for part in narrow])[:-1]
+    def __init__(
+        self, kernel: Kernel | IsotropicKernel, grid: Grid, axes: Sequence[int], margins: Sequence[float], box: Box
+    ) -> None:
+        """The shells begin within the `margins`, and `box` holds this rank's points."""
+        self.grid, self.axes, self._box = grid, axes, box
+        self.pieces = list(pieces(grid, axes, margins, kernel.tempering))
+        self._group(kernel)
+        spans = np.array([[piece.knots[axis] for piece in self.pieces] for axis in axes])
+        low, high = (np.outer(corner, np.ones(len(self.pieces))) for corner in zip(*grid.bounds))
+        low[axes], high[axes] = spans[..., 0], spans[..., -1]
+        self.boxes = Boxes(low, high)
+        self._plan_interpolation()
+        self._sum_ones()
 
-    def __call__(self, values: Array) -> Array:
-        """From the data on the cells to what arrives at the targets. Both are indexed [z, y, x]."""
-        parts = np.split(contracted(values, [None] * self._axis + [self._stacked]), self._cuts, -1 - self._axis)
-        return reduce(np.add, map(contracted, parts, self._terms))
+    def _group(self, kernel: Kernel | IsotropicKernel) -> None:
+        alike = defaultdict(list)
+        for number, piece in enumerate(self.pieces):
+            alike[tuple(Resolution.of(piece, self.grid, axis, kernel.tempering) for axis in self.axes)].append(number)
+        self.families: list[Family] = []
+        self._members = list(map(np.array, alike.values()))
+        self.family_of, self.place_of = np.zeros((2, len(self.pieces)), int)
+        self.panels = np.zeros((len(self.pieces), self.grid.ndim), int)
+        for needs, numbers in zip(alike, self._members):
+            self.family_of[numbers], self.place_of[numbers] = len(self.families), range(len(numbers))
+            self.panels[np.ix_(numbers, self.axes)] = [need.panels for need in needs]
+            members = [self.pieces[number] for number in numbers]
+            self.families.append(Family(members, dict(zip(self.axes, needs)), kernel, self.grid))
 
+    def _plan_interpolation(self) -> None:
+        """The sums are gathered at the targets that are the most, and go from there to the grid."""
+        own = self.grid.axes(self._box)
+        most = {a: max((family.targets[a] for family in self.families), key=lambda t: t.count) for a in self.axes}
+        self._to_common = [
+            {axis: family.targets[axis].interpolation(common.points) for axis, common in most.items()}
+            for family in self.families
+        ]
+        self._to_grid = {axis: common.interpolation(own[axis]) for axis, common in most.items()}
 
-def isotropic_rule(reaches: Sequence[Reach], order: float, rate: float, gap: float) -> Rule:
-    """For jumps in all directions."""
-    times = np.exp(
-        np.arange(2 * math.log(gap / 10), 2 * math.log(7 / rate + gap if rate else gap) + 2 * _FAR * (not rate), _STEP)
-    )
-    weights = density(times, order, rate, len(reaches))
-    return Rule([(weight, [reach.heat(time) for reach in reaches]) for time, weight in zip(times, weights)])
+    def _sum_ones(self) -> None:
+        one = SpatialField(lambda _: np.ones(()), frozenset(), Jumps(), self.grid)
+        sums, self.masses = {}, np.zeros(len(self.pieces))
+        self._signs = np.zeros(len(self.pieces))
+        for number, (family, members) in enumerate(zip(self.families, self._members)):
+            rules = {axis: Polynomial(panels, 1) for axis, panels in family.panels.items()}
+            sums[number] = Batch(family, np.arange(len(members)), rules, self.lines(())).sum(one, False).arrivals
+            flat = sums[number].reshape(len(members), -1)
+            self.masses[members], self._signs[members] = np.abs(flat).max(axis=1), np.sign(flat.sum(axis=1))
+        weights = self.remainder(self.masses, np.zeros(len(self.pieces))).weights
+        total = self.total(sums, weights)
+        self.greatest_rate = float(np.abs(self.total(sums, weights * self._signs)).max())
+        self.rate = self.on_grid(total)
+        self._innermost = self._signs * [piece.shell == 0 for piece in self.pieces]
+        self._innermost_rate = self.total(sums, self._innermost)
+
+    def lines(self, varying: Collection[int]) -> list[Array]:
+        """The coordinates of this rank's lines, for data that depends on these axes."""
+        box = tuple(points if axis in varying else range(1) for axis, points in enumerate(self._box))
+        return [along(x, axis, self.grid.ndim) for axis, x in enumerate(self.grid.axes(box))]
+
+    def total(self, sums: Mapping[int, Array], weights: Array) -> Array:
+        """The pieces' sums, with these weights, at the common targets."""
+        parts = (
+            interpolated(np.tensordot(weights[members], sums[family], 1), self._to_common[family])
+            for family, members in enumerate(self._members)
+            if not family or weights[members].any()
+        )
+        return reduce(np.add, parts)
+
+    def innermost_mean(self, sums: Mapping[int, Array]) -> Array:
+        """The data's mean over the first shell, as each of the common targets sees it."""
+        return self.total(sums, self._innermost) / np.where(self._innermost_rate > 0, self._innermost_rate, math.inf)
+
+    def on_grid(self, values: Array) -> Array:
+        """From the common targets to this rank's points."""
+        return interpolated(values, self._to_grid)
+
+    @np.errstate(all="ignore")
+    def remainder(self, sizes: Array, errors: Array) -> Remainder:
+        """From the size and the error of each piece's sum. Each piece of a shell has its own series."""
+        series_count = sum(piece.shell == 0 for piece in self.pieces)
+        first, second, last = np.arange(len(sizes)).reshape(-1, series_count)[-3:]
+        constant = np.nan_to_num(self.masses[last] / self.masses[second])
+        earlier, ratio = sizes[second] / sizes[first], sizes[last] / sizes[second]
+        doubts = (errors / sizes)[[first, second, last]]
+        trend = np.all(doubts < _RESOLVED, axis=0)
+        limit = np.maximum(_DIVERGING, (1 + constant) / 2)
+        diverges = (trend & (earlier >= limit) & (ratio >= limit)) | np.isinf(sizes[last])
+        drift = np.where(trend, np.abs(ratio - earlier) - 2 * doubts.sum(axis=0), 0).clip(min=0)
+        series = 1 / (1 - np.where(trend & (ratio < limit), ratio, constant))
+        weights, sensitivities = np.ones((2, len(sizes)))
+        weights[last], sensitivities[last], sensitivities[second] = series, series**2, series**2
+        return Remainder(weights, sensitivities, drift * series**3 @ sizes[last], sizes[last][diverges].sum())

@@ -59,6 +59,11 @@ class Allowance(NamedTuple):
 
         return cls(share(_ALL_PIECES, bent), share(_ALL_CROSSINGS, cut.shape[0]))
 
+    @classmethod
+    def shared(cls, count: int, jumps: Jumps) -> Allowance:
+        """The same bound, among so many boxes."""
+        return cls(*(int(np.clip(total / count, 1, jumps.detail)) for total in (_ALL_PIECES, _ALL_CROSSINGS)))
+
 
 def cut_boxes(jumps: Jumps, boxes: Boxes) -> Indices:
     """The flat indices of the boxes that a jump may cut."""

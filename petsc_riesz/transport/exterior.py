@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..numerics.grid import Array
+from ..numerics.spatial import SpatialField
 from ..parallel.agree import together
 from .assembly import Transport
 from .domain import Domain
+from .near_lattice import BEYOND, finite
 from .part import EdgeData
-from .surroundings import BEYOND, Data, Surroundings, sampled
+from .surroundings import Surroundings
 from .terms import AnyKernel
 
 _SLOPE = 0.4  # of a spacing: the slope of the data at an edge is taken from so far outside it
@@ -34,7 +36,7 @@ class Exterior:
             self._surroundings[axis, kernel] = Surroundings(self.domain, axis, kernel)
         return self._surroundings[axis, kernel]
 
-    def load(self, transport: Transport, data: Data) -> Array:
+    def load(self, transport: Transport, data: SpatialField) -> Array:
         """Collective. For an operator on the same domain. The result is 0 outside it."""
         outside, zeros = _Outside(self, data), np.zeros(self.domain.partition.local_shape)
         total = sum((part.load(outside) for part in transport.parts), zeros)
@@ -44,7 +46,7 @@ class Exterior:
 class _Outside:
     """The data at one time, as the parts of an operator ask for it."""
 
-    def __init__(self, exterior: Exterior, data: Data) -> None:
+    def __init__(self, exterior: Exterior, data: SpatialField) -> None:
         """Collective."""
         self._exterior, self._data = exterior, data
         self.edges: Sequence[Sequence[EdgeData]] = [
@@ -59,7 +61,7 @@ class _Outside:
         return self._exterior.surroundings(axis, kernel).arrivals(self._data)
 
 
-def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) -> EdgeData:
+def _limit(domain: Domain, data: SpatialField, axis: int, side: int, distance: Array) -> EdgeData:
     """Collective. On one side, to which these are the points' distances."""
     grid, points = domain.grid, list(domain.grid.coordinates(domain.partition.box))
     found: Any = distance < math.inf
@@ -79,7 +81,8 @@ def _limit(domain: Domain, data: Data, axis: int, side: int, distance: Array) ->
             *points[axis + 1 :],
         ]
 
-    value = sampled(domain, data, past_edge(BEYOND), found)
-    with together(domain.partition.comm):  # past a thin wall it may have no value
+    with together(domain.partition.comm):
+        value = finite(data, past_edge(BEYOND), found)
+        # Past a thin wall it may have no value.
         slope = np.nan_to_num(value - data(past_edge(BEYOND + _SLOPE)), posinf=0, neginf=0) / _SLOPE
     return EdgeData(value, value + reach * slope)
