@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -187,9 +187,19 @@ class Fields:
         )
 
     def _load(self, t: float) -> Array:
+        """Data that is a sum of functions of time times functions of space is summed once for each of these."""
+        sampler = self.samplers["exterior"]
+        if sampler.timed and not any(self.samplers[key].timed for key in self._coefficients):
+            weights = [timed(t).item() for timed, _ in sampler.products]
+            if weights and np.isfinite(weights).all():
+                loads = self._kept("loads", 0.0, lambda: [self._load_of(spatial, t) for _, spatial in sampler.products])
+                return reduce(np.add, map(np.multiply, weights, loads))
+        return self._load_of(sampler, t)
+
+    def _load_of(self, sampler: Sampler, t: float) -> Array:
         from ..transport.exterior import Exterior  # NumPy's polynomials are slow to import
 
-        transport, sampler = self.transport(t), self.samplers["exterior"]
+        transport = self.transport(t)
         self._exterior = self._exterior or Exterior(self.domain)
         with labelled(sampler.label, once=True):
             return self._exterior.load(transport, sampler.in_space(t))

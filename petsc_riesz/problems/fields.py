@@ -19,6 +19,7 @@ from .formula import parse
 from .geometry import Geometry
 from .history import History, scan
 from .labels import labelled
+from .separation import separated
 from .terms import Term
 
 # A number, a formula, a .npy file, an array indexed [x, y, z], or a function.
@@ -95,6 +96,15 @@ class Sampler:
         axes = frozenset(range(self._grid.ndim)) if self.gridded else self.geometry.axes
         return SpatialField(values, axes, self.geometry.jumps(values, t), self._grid)
 
+    @cached_property
+    def products(self) -> list[tuple[Sampler, Sampler]]:
+        """Fields of time alone and of space alone whose products sum to this one; none unless that is plain."""
+        tree, first_point = self.geometry.tree, (range(1),) * self._grid.ndim
+        sampler = partial(Sampler, self.label, grid=self._grid, box=first_point, constants=self._constants)
+        return (
+            [(sampler(timed, unknowns=["t"]), sampler(spatial)) for timed, spatial in separated(tree)] if tree else []
+        )
+
     def history(self, end: float, **unknowns: Array) -> History:
         """How the field changes from t = 0 to `end`."""
         if not (self.timed and all(self._shape)):
@@ -142,6 +152,8 @@ class Sampler:
 def _as_term(field: Field, names: list[str], unknowns: Collection[str], grid: Grid, box: Box) -> Term:
     if isinstance(field, str):
         return parse(field, names, unknowns)
+    if isinstance(field, Term):
+        return field
     if callable(field):
         used = _parameters(field, names)
         return Term(lambda values: field(*map(values.get, used)), variables=frozenset(used), opaque=True)

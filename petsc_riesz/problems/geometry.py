@@ -48,6 +48,11 @@ class Geometry:
             self.may_jump = bool(self._formula)
             self.moves = any("t" in switch.level.variables for switch in self._formula.all)
 
+    @property
+    def tree(self) -> Term | None:
+        """The formula that holds at all times, if there is one."""
+        return None if self._formula is None else self._formula.term
+
     def jumps(self, values: Callable[[Points], Array], t: float | None) -> Jumps:
         """For the field that has these values at time t. Unless they move, None gives the jumps of all times."""
         known = {**self._constants} if t is None else {**self._constants, "t": np.float64(t)}

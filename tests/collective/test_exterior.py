@@ -9,6 +9,7 @@ from scipy.integrate import quad
 from scipy.special import betainc
 
 import petsc_riesz as riesz
+from petsc_riesz.transport.exterior import Exterior
 
 BALLS = {1: None, 2: "hypot(x, y) < 1", 3: "x^2 + y^2 + z^2 < 1"}
 TIGHT = riesz.Settings(rtol=1e-10)
@@ -219,6 +220,17 @@ def test_a_small_set_that_moves_is_found_at_each_time():
     keys = {"orders": 1.2, "bounds": (-1, 1), "capacity": 0, "end": 1, "steps": 2, "method": "beuler"}
     u = riesz.solve(riesz.Problem(exterior="abs(x - 2 - 500*t) < 0.005", **keys), 99, settings=TIGHT).array()
     assert u[49] == pytest.approx(0.01 * poisson(502, 1.2, 1), rel=1e-3, abs=0)
+
+
+def test_functions_of_time_times_functions_of_space_are_summed_once(monkeypatch):
+    loads, load = [], Exterior.load
+    monkeypatch.setattr(Exterior, "load", lambda *arguments: loads.append(1) or load(*arguments))
+    keys = {"orders": 1.4, "end": 1, "steps": 5, "method": "beuler", "shape": 31}
+    formula = "where(x < 0.5, -sin({t})*x, 2)/(1 + {t}) - cos(x)"
+    separate = riesz.solve(riesz.Problem(exterior=formula.format(t="t"), **keys), settings=TIGHT).array()
+    assert len(loads) == 3
+    entangled = riesz.solve(riesz.Problem(exterior=formula.format(t="abs(t + 0*x)"), **keys), settings=TIGHT).array()
+    assert separate == pytest.approx(entangled, abs=1e-4)
 
 
 @pytest.mark.parametrize(
