@@ -94,14 +94,14 @@ class FarSum:
         bounds = peaks.ranges(field, self._shells.boxes).clip(max=_VAST) * self._shells.masses
         wanted, examined = np.zeros(self._rungs.shape, bool), np.zeros(len(bounds), bool)
         while True:
-            own = self._errors.sum(axis=1) + bounds * np.where(self._rungs.any(axis=1), self._doubts, 1)
+            own = self._errors.sum(axis=1) + bounds * np.where(self._unsampled, 1, self._doubts)
             remainder = self._shells.remainder(self._sizes, own)
             total = self._shells.total(self._sums, remainder.weights)
             size = self._size(total, level)
             negligible = _NEGLIGIBLE * self._goal * size
             if remainder.diverging > negligible or math.isinf(size):
                 raise InputError("it grows too fast to sum: far away it must grow more slowly than distance^order")
-            if (fresh := (bounds > negligible) & self._rungs.any(axis=1) & ~examined).any():
+            if (fresh := (bounds > negligible) & ~self._unsampled & ~examined).any():
                 wanted[fresh] = self._lattices_wanted(field, self._shells.boxes.chosen(np.flatnonzero(fresh)))
                 examined |= fresh
             errors = remainder.sensitivities * (own + bounds * self._unseen(wanted))
@@ -111,6 +111,11 @@ class FarSum:
         if not error <= _ACCEPTABLE * size:
             raise InputError(self._refusal(errors, remainder.error, error / size if size else math.inf))
         return self._shells.on_grid(total), self._shells.on_grid(self._shells.innermost_mean(self._sums))
+
+    @property
+    def _unsampled(self) -> Flags:
+        """The pieces that have a single sample, although the data may vary along the jumps."""
+        return np.any(self._rungs == 0, axis=1)
 
     def _budget(self, budget: tuple[float, float]) -> float:
         return max(budget[0], budget[1] * self._shells.grid.size)
@@ -191,6 +196,8 @@ class FarSum:
     def _lattices_wanted(self, field: SpatialField, boxes: Boxes) -> Flags:
         """For the boxes of some pieces: on which axes it takes a lattice to find their jumps and peaks."""
         wanted = np.zeros((*boxes.shape, len(self._varying)), bool)
+        if not self._varying:
+            return wanted
         cut = cut_boxes(field.jumps, boxes)
         uncut = np.setdiff1d(np.arange(len(wanted)), cut)
         if len(uncut):
@@ -213,7 +220,7 @@ class FarSum:
         if error <= self._goal * size or not self._varying:
             return False
         matter = errors > self._goal * size / math.sqrt(len(errors))
-        unsampled, unseen = matter & ~self._rungs.any(axis=1), matter & self._unseen(wanted)
+        unsampled, unseen = matter & self._unsampled, matter & self._unseen(wanted)
         worst = matter & (errors >= _WORST * errors.max()) & ~unsampled & ~unseen
         rungs = self._rungs.copy()
         rungs[unsampled] = 1

@@ -85,6 +85,11 @@ def test_half_of_all_walks_land_in_a_half_space(exterior, ndim, n):
     assert at_centre(exterior, 0.7, ndim, n) == pytest.approx(0.5, abs=1e-3 if ndim == 3 else 2e-4)
 
 
+@pytest.mark.parametrize("exterior, expected", [("x", 0), ("y > 0", 0.5)])
+def test_data_that_is_constant_along_one_axis_of_jumps(exterior, expected):
+    assert at_centre(exterior, 1.4, 2, 63, isotropic=False) == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_ring_has_its_true_width():
     assert at_centre("hypot(x, y) < 1.3", 1, 2, 127) == pytest.approx(1 - betainc(0.5, 0.5, 1.3**-2), abs=2e-4)
 
@@ -114,7 +119,14 @@ def wave_error(order, wave, n, **keys):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "wave, n, isotropic",
-    [((10,), 1023, False), ((10, 0), 255, True), ((7, 7), 127, True), ((7, 3), 127, False), ((3, 2, 1), 15, True)],
+    [
+        ((10,), 1023, False),
+        ((10, 0), 255, True),
+        ((7, 7), 127, True),
+        ((7, 3), 127, False),
+        ((0, 6), 63, False),
+        ((3, 2, 1), 15, True),
+    ],
 )
 def test_waves_converge_at_second_order(wave, n, isotropic):
     coarse, fine = (wave_error(0.5, wave, m, isotropic=isotropic) for m in (n, 2 * n + 1))
