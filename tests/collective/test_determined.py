@@ -10,7 +10,7 @@ import petsc_riesz as riesz
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")  # SciPy's LinAlgWarning is one
 
-GAP = "abs(x - 0.5) > 0.11"
+GAP = "abs(x - 0.5) > 0.13"  # it holds whole cells, so that its points are bare however K is sampled
 STRIPES = {"shape": (13, 10), "edges": ("absorbing", "periodic")}
 
 
@@ -29,7 +29,7 @@ def solved(**keys):
         ({"diffusivity": GAP, "reaction": "-u*(x < 0.52)"}, "x = 0.55 and 1 more point"),
         ({"diffusivity": GAP, "edges": "reflecting", "source": 0}, "x = 0.394737 and 4 more points"),
         ({"diffusivity": 0}, "x = 0.05 and 18 more points"),
-        ({"diffusivity": "hypot(x - 0.5, y - 0.7) > 0.07", "shape": (9, 9), "orders": 1.5}, "x = 0.5, y = 0.7"),
+        ({"diffusivity": "hypot(x - 0.5, y - 0.7) > 0.09", "shape": (9, 9), "orders": 1.5}, "x = 0.5, y = 0.7"),
         ({"species": {"a": {}, "b": {"diffusivity": GAP}}}, "x = 0.4 and 4 more points"),
     ],
 )
