@@ -10,7 +10,7 @@ import petsc_riesz as riesz
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")  # SciPy's LinAlgWarning is one
 
-GAP = "abs(x - 0.5) > 0.13"  # it holds whole cells, so that its points are bare however K is sampled
+GAP = "abs(x - 0.5) > 0.125"  # it ends on faces of cells, so that its points are bare however K is sampled
 STRIPES = {"shape": (13, 10), "edges": ("absorbing", "periodic")}
 
 
