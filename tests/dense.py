@@ -5,7 +5,10 @@ from functools import reduce
 
 import numpy as np
 from mpi4py import MPI
+from petsc4py import PETSc
 from scipy.linalg import toeplitz
+
+import petsc_riesz as riesz
 
 
 def centered(order, n):
@@ -42,6 +45,16 @@ def matrix(grid, orders, diffusivity=1.0, shift=0.0, scheme="centered", inside=N
     if inside is not None:
         total *= np.maximum(np.outer(inside, inside), np.eye(grid.size))
     return total
+
+
+def of_operator(grid, **keys):
+    """Not a reference, but the package's own matrix on one rank, column by column."""
+    mat = riesz.create_operator(grid, comm=MPI.COMM_SELF, **keys)
+    whole = mat.convert("dense", PETSc.Mat())
+    entries = whole.getDenseArray().copy()
+    for owned in (mat, whole):
+        owned.destroy()
+    return entries
 
 
 def sample(grid, function):

@@ -205,31 +205,6 @@ def fit(grid, axis, live, order, skew):
     return weight, gain * weight
 
 
-def drift(grid, axis, live, velocity, monotone):
-    formulas = {2: np.array([-1, 5, 2, 0]) / 6, 3: np.array([2, -13, 47, 27, -3, 0]) / 60}
-    matrix, n, edge = np.zeros((grid.size, grid.size)), grid.shape[axis], grid.edges[axis]
-    for points in lines(grid, axis):
-
-        def at(i, points=points):
-            return points[i % n] if (edge == "periodic" or 0 <= i < n) and live[points[i % n]] else None
-
-        for face in range(-1, n) if edge == "absorbing" else range(n - (edge == "reflecting")):
-            flux, low, high = np.zeros(grid.size), at(face), at(face + 1)
-            for width in () if monotone else (3, 2):
-                if None not in (used := [at(face + k) for k in range(1 - width, width + 1)]):
-                    central, upwind = ((formulas[width] + sign * formulas[width][::-1]) / 2 for sign in (1, -1))
-                    np.add.at(flux, used, central * velocity[used] + upwind * abs(velocity[low] + velocity[high]) / 2)
-                    break
-            else:
-                for point, part in ((low, max), (high, min)):
-                    if point is not None:
-                        flux[point] += part(velocity[point], 0)
-            for point, sign in ((low, 1), (high, -1)):
-                if point is not None:
-                    matrix[point] += sign * flux / grid.spacing[axis]
-    return matrix
-
-
 def bridges(grid, axis, k, negative_rates):
     """Springs that cancel the negative rates beside a step in K of 10, and none of them below 5."""
     matrix, n, edge = np.zeros((grid.size, grid.size)), grid.shape[axis], grid.edges[axis]
@@ -261,15 +236,13 @@ def backward(grid, axis, order, skew, scheme, tempering):
     return dense.kron([own if other == axis else np.eye(m) for other, m in enumerate(grid.shape)])
 
 
-def matrix(
-    grid, orders, diffusivity=1.0, scheme="centered", skew=0.0, tempering=0.0, velocity=0.0, inside=None, **more
-):
-    """K on the points inside, and 0 elsewhere. A field is an array of all points in natural order."""
+def matrix(grid, orders, diffusivity=1.0, scheme="centered", skew=0.0, tempering=0.0, inside=None, **more):
+    """The jumps on the points inside, and 0 elsewhere. A field is an array of all points in natural order."""
 
     def each(values):
         return values if isinstance(values, list | tuple) else [values] * grid.ndim
 
-    orders, diffusivity, skew, tempering, velocity = map(each, (orders, diffusivity, skew, tempering, velocity))
+    orders, diffusivity, skew, tempering = map(each, (orders, diffusivity, skew, tempering))
     live = np.ones(grid.size, bool) if inside is None else inside != 0
     total, whole = np.zeros((grid.size, grid.size)), more.get("isotropic") and grid.ndim > 1 and orders[0] < 2
     for axis in [0] if whole else range(grid.ndim):
@@ -299,17 +272,13 @@ def matrix(
             rates = np.sqrt(np.outer(k, k)) * jumps
             reached = jumps if whole else backward(grid, axis, orders[axis], low, scheme, tempering[axis]) * live
             own = rates + np.diag(k * (reached @ live) - np.sqrt(k) * (reached @ np.sqrt(k)))
-            if not whole:
+            if scheme == "centered4":
                 h, n = grid.spacing[axis], 9
                 row = line(n, h, "absorbing", orders[axis], low, scheme, tempering[axis])[n // 2]
-                own += (springs := bridges(grid, axis, k * live, np.maximum(row, row[::-1])[n // 2 + 1 :]))
-                gain = np.where(springs.diagonal() > 0, np.maximum(gain, 0), gain)
+                own += bridges(grid, axis, k * live, row[n // 2 + 1 :])
         else:
             own = k[:, None] * jumps
         total += own * weight + np.diag(k * gain)
-    for axis, speed in enumerate(velocity):
-        if np.any(speed):
-            total += drift(grid, axis, live, np.broadcast_to(speed, grid.size), scheme == "grunwald")
     return total * np.outer(live, live)
 
 
@@ -354,14 +323,25 @@ def draw(random, largest=(40, 9, 5), grid=None):
         keys["tempering"].append(sometimes(0.3 * (scheme in ("centered", "grunwald")), 10 ** random.uniform(0, 1.3)))
     if whole:
         keys |= {key: keys[key][:1] * ndim for key in ("orders", "diffusivity", "tempering")}
-    simple = [edge in ("absorbing", "periodic", "reflecting") for edge in edges]
-    keys["velocity"] = [sometimes(0.25 * s, sometimes(0.5, random.uniform(-5, 5), field(-2, 4))) for s in simple]
+    if form == "conservative" and not whole and min(keys["orders"]) > 1:
+        keys["form"] = sometimes(0.4, "flux", form)
+    keys["velocity"] = [sometimes(0.25, sometimes(0.5, random.uniform(-5, 5), field(-2, 4))) for _ in shape]
     mask = dense.sample(grid, field(-1, 3)) > 0
     keys["inside"] = mask if random.random() < 0.3 and 0 < mask.sum() < mask.size else None
     return grid, keys
 
 
 def from_keys(grid, keys):
+    """Drift, bridges and the flux form are judged by their equations elsewhere, and here taken from one rank."""
+    conducts = any(order == 2 and callable(k) for order, k in zip(keys["orders"], keys["diffusivity"]))
+    bridged = keys["scheme"] != "grunwald" and any(
+        skew and order < 1.6 and (callable(k) or edge not in ("absorbing", "periodic"))
+        for order, skew, k, edge in zip(keys["orders"], keys["skew"], keys["diffusivity"], grid.edges)
+    )
+    if any(keys["velocity"]) or bridged or keys["form"] == "flux" or (conducts and keys["form"] != "pointwise"):
+        live = np.ones(grid.size) if keys["inside"] is None else keys["inside"]
+        return dense.of_operator(grid, **keys) * np.outer(live, live)
+
     def sampled(value):
         return (
             [dense.sample(grid, item) if callable(item) else item for item in value]

@@ -107,9 +107,10 @@ def draw(seed):
         source = random.choice(["0", "0", "0.5", f"(1 + sin({5 / end}*t))*x", pulse])
         breaks += [start, start + width] * (source == pulse)
         skewed = any(map(callable, keys["diffusivity"])) and keys["form"] == "conservative"
-        level = not (
-            skewed or any(map(callable, keys["velocity"])) or ("reflecting" in grid.edges and any(keys["velocity"]))
+        walled = any(
+            "reflecting" in edge and (v or b) for edge, v, b in zip(grid.edges, keys["velocity"], keys["skew"])
         )
+        level = not (skewed or walled or any(map(callable, keys["velocity"])))
         species[name] = {key: _by_name(value, grid.ndim) for key, value in keys.items() if key != "inside"} | {
             "capacity": random.choice(["1", "1", "1 + 3*x", "0.1"]),
             "initial": random.choice(["1", "0.5 + 0.4*sin(7*x)", f"1*(x < {STEP})", "0.2*exp(-9*x)"]),

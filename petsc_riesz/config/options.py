@@ -11,6 +11,7 @@ from petsc4py import PETSc
 
 from ..errors import InputError, suggestion
 from ..numerics.schemes import SCHEMES
+from ..numerics.stiffness import FORMS
 from . import database
 
 _TRUE, _FALSE = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
@@ -93,6 +94,7 @@ TABLE: dict[str, tuple[Option, ...]] = {
         Option(
             "edges", WORDS, "Per axis, or for each end in turn: absorbing (the default), periodic, reflecting, open"
         ),
+        Option("form", choice(*FORMS), "How a diffusivity that varies enters (default: conservative or flux)"),
         Option("skew", REALS, "Per axis, from -1 to 1 (default 0)"),
         Option("tempering", REALS, "Per axis, the rate at which long jumps become rarer (default 0)"),
         Option("velocity", REALS, "Per axis (default 0)"),

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from ..errors import InputError
 from ..numerics.grid import AXIS_NAMES, Array, per_axis
-from ..numerics.spatial import SpatialField
 from ..numerics.stiffness import COEFFICIENTS
 from ..parallel.agree import together
 from ..parallel.partition import Partition
@@ -21,6 +20,7 @@ from ..problems.fields import FINITE, Rules, Sampler
 from ..problems.labels import labelled
 from ..problems.problem import Problem
 from ..transport.assembly import Transport
+from ..transport.coefficients import Coefficient
 from ..transport.domain import Domain
 
 _UNSEEN = 0.3  # a field whose integral changes by this share between two sets of points is not resolved
@@ -86,9 +86,8 @@ def domain_of(problem: Problem, partition: Partition) -> Domain:
         outside = np.array(np.broadcast_to(sampler.finite() == 0, partition.local_shape), order="C")
     if comm.allreduce(bool(outside.all()), MPI.LAND):
         raise InputError(f"{problem.name}: inside: the domain is empty: it holds no point of the grid")
-    if grid.closed and not comm.allreduce(bool(outside.any()), MPI.LOR):
-        return Domain(grid, partition)
-    return Domain(grid, partition, outside, None if sampler.gridded else sampler.in_space())
+    fitted = any(own.stiffness.scheme.fitted for own in problem.components().values())
+    return Domain.masked(grid, partition, outside, sampler.between_points() if fitted else None)
 
 
 class Fields:
@@ -123,7 +122,7 @@ class Fields:
             return Sampler(*arguments)
         # The amount in a cell is that of capacity times u.
         density = self.samplers["capacity"].in_space() if key == "initial" else None
-        return CellSampler(*arguments, inside=cast(SpatialField | None, domain.inside), density=density)
+        return CellSampler(*arguments, inside=domain.inside, density=density)
 
     def __contains__(self, key: str) -> bool:
         return key in self.samplers
@@ -168,7 +167,8 @@ class Fields:
 
         def assemble() -> Transport:
             with together(self.comm):
-                values = {key: self.samplers[key].finite(t) for key in self._coefficients}
+                samplers = {key: self.samplers[key] for key in self._coefficients}
+                values = {key: Coefficient(each.finite(t), each.between_points(t)) for key, each in samplers.items()}
             fields = {key: [values.get(f"{key} on axis {axis}") for axis in AXIS_NAMES] for key in COEFFICIENTS}
             with labelled(self.problem.name):
                 return Transport(self.stiffness, self.domain, fields, earlier)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,12 @@ from petsc4py import PETSc
 from ..numerics import stencil
 from ..numerics.bands import REACH, band, shortfall
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
-from ..numerics.grid import Array, Box
+from ..numerics.grid import Array, Box, stretch
 from ..parallel.agree import extremes
 from ..parallel.events import event
 from ..parallel.partition import Partition
 from ..parallel.window import Window, widened
 from ..relaxation.spectrum import Spectrum
-from ..transport.domain import stretch
 from ..transport.strands import Strand
 from ..transport.surrogate import Surrogate
 from .level import Level, penalised_shift, shell
@@ -51,7 +50,7 @@ class BandedLevel(Level):
         if finer is not None:
             exponents = [finer._exponent(axis) for axis in range(len(fine))]
             self.transfer = Transfer(finer.partition, partition, self._ends, exponents)
-            self._true = [strand.coarsened(self.transfer.averaged) for strand in finer._true]
+            self._true = [strand.coarsened(self.transfer) for strand in finer._true]
         self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self._true]
         self.strands = [strand.scaled(self._stiffening(number)) for number, strand in enumerate(self._true)]
         centres = [self._volume * band(kernel)[REACH] for kernel in self._kernels]
@@ -240,8 +239,11 @@ class BandedLevel(Level):
     def _dense_strands(self) -> Array:
         matrix = np.zeros(self.partition.sizes)
         for strand, kernel in zip(self.strands, self._kernels):
-            factors: list = [np.eye(n) for n in self.grid.shape]
-            factors[strand.axis] = self._volume * kernel.dense()
-            whole = reduce(np.kron, factors[::-1])
-            matrix += strand.dense(whole)
+            matrix += strand.dense(kernel, partial(self._lifted, strand.axis))
         return matrix.T if self._transposed else matrix
+
+    def _lifted(self, axis: int, line: Array) -> Array:
+        """From a matrix along one axis to that on all points, times the volume of a cell."""
+        factors: list = [np.eye(n) for n in self.grid.shape]
+        factors[axis] = self._volume * line
+        return reduce(np.kron, factors[::-1])

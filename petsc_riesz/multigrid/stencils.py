@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,9 @@ from numpy.typing import NDArray
 from ..numerics.bands import REACH, WIDTH, band
 from ..numerics.coarsening import LevelKernel
 from ..numerics.ends import Ends
-from ..numerics.grid import Box, along
+from ..numerics.grid import Array, Box, along, at_lags, stretch
 from ..parallel.partition import Partition
 from ..parallel.window import Window
-from ..transport.domain import at_lags, stretch
 from ..transport.strands import Strand
 
 LAGS = np.arange(-REACH, REACH + 1)
@@ -58,20 +58,20 @@ class AxisStencil:
             mirrored = (ends.low.mirrors & (partners < 0)) | (ends.high.mirrors & (partners >= self._n))
             entries, opposite = np.where(mirrored, opposite, entries), np.where(mirrored, entries, opposite)
         if strand.varies:
-            entries = strand.stencil(row, entries, opposite, self._factors(strand))
+            entries = strand.stencil(row, entries, opposite, partial(self._around, ends))
         return self._folded(entries, ends) if ends.walled or ends.open else entries
 
-    def _factors(self, strand: Strand) -> NDArray:
-        """Collective. Those of the weights over their mean, at each lag from the points."""
+    def _around(self, ends: Ends, field: Array) -> NDArray:
+        """Collective. Its values at each lag from the points."""
 
         def wider(box: Box) -> list[NDArray]:
             indices = list(self._block(box))
             partners = self._widened(indices[self._axis], self._margin + REACH)
-            indices[self._axis] = strand.kernel.ends.nearest_points(partners, self._n)
+            indices[self._axis] = ends.nearest_points(partners, self._n)
             return indices
 
-        weights = Window(self._level, wider, self._level).gather((strand.weight / strand.mean).astype(self._real))
-        return at_lags(strand.factors(weights), self._axis, REACH)
+        wide = Window(self._level, wider, self._level).gather(field.astype(self._real))
+        return at_lags(wide, self._axis, REACH)
 
     def _folded(self, bands: NDArray, ends: Ends) -> NDArray:
         """What would come from beyond an end that does not absorb comes from the point that stands for it."""

@@ -54,19 +54,19 @@ def negative_rates(row: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def bridges(row: Array, roots: Sequence[Array], mild: float) -> list[Any]:
+def springs(row: Array, roots: Sequence[Array], mild: float) -> list[Any]:
     """For each lag, a spring that cancels the row's negative rate beside a step in K of twice the `mild` one.
 
     There is none up to the `mild` one. `roots` are those of K at the same lags, and 0 outside the domain.
     """
-    middle, springs = len(roots) // 2, []
+    middle, found = len(roots) // 2, []
     steps = [
         np.where(a * b > 0, np.clip(2 * np.abs(np.log2(a / b)) - math.log2(mild), 0, 1), 0) for a, b in pairwise(roots)
     ]
     for k, (rate, there) in enumerate(zip(negative_rates(row), roots)):
         beside = reduce(np.maximum, steps[max(min(k, middle) - 1, 0) : max(k, middle) + 1]) if rate else 0
-        springs.append(rate and rate * beside * roots[middle] * np.where(there > 0, there, roots[middle]))
-    return springs
+        found.append(rate and rate * beside * roots[middle] * np.where(there > 0, there, roots[middle]))
+    return found
 
 
 @lru_cache(maxsize=1024)

@@ -15,6 +15,7 @@ from .ends import Ends
 from .grid import Array
 from .kernels import Kernel
 from .line import Line
+from .mean_flux import MeanFlux, flux_symbol
 from .schemes import Upwind
 
 # Two axes within this factor of each other are halved together. Halving weakens an axis by 2^order, so
@@ -92,6 +93,21 @@ class LevelKernel(Line):
 
     def dense(self) -> Array:
         return self.fine.dense() if self.n == self.fine.n else super().dense()
+
+    def flux(self) -> Line:
+        """Its mean flux, as `MeanFlux` is that of a fine kernel."""
+        return MeanFlux.of(self.fine) if self.n == self.fine.n else _LevelFlux(self.fine, self.n)
+
+
+class _LevelFlux(LevelKernel):
+    parity = -1
+
+    @property
+    def symmetric(self) -> bool:
+        return False
+
+    def symbol(self, theta: ArrayLike) -> NDArray:
+        return flux_symbol(super().symbol(theta), np.asarray(theta, float))
 
 
 @lru_cache(maxsize=1024)

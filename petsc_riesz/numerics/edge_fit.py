@@ -19,7 +19,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import boolean, float64, int64
+from numba import float64
 
 from .grid import Array, points_where
 from .jit import array, kernel
@@ -190,22 +190,3 @@ def _fit(
             excess[i] = v * power - 1
             if j == 0:
                 gain[i] = -size * first * (theta - offset) * math.gamma(1 + s) / v
-
-
-def count_from_ends(lines: Array, side: int, wraps: bool) -> Array:
-    """Lines [outer, along, inner] hold the distance at the ends of runs on one side. Fill in those that are -1."""
-    _count(lines, side, wraps, np.empty(lines.shape[2]))
-    return lines
-
-
-@kernel((array(3), int64, boolean, array(1)))
-def _count(lines: Array, side: int, wraps: bool, before: Array) -> None:
-    outer, n, inner = lines.shape
-    for o in range(outer):
-        before[:] = math.inf
-        for step in range(n * (1 + wraps)):  # on a periodic line, a second round finds the ends that lay behind
-            j, last_round = step % n if side < 0 else n - 1 - step % n, step >= n * wraps
-            for i in range(inner):
-                before[i] = before[i] + 1 if lines[o, j, i] < 0 else lines[o, j, i]
-                if last_round:
-                    lines[o, j, i] = before[i]

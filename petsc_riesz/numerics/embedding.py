@@ -20,6 +20,7 @@ class Embedding(NamedTuple):
     n: int
     length: int
     image_start: int | None = None
+    parity: int = 1  # the image's sign
 
     @classmethod
     def padded(cls, n: int, symmetric: bool) -> Embedding:

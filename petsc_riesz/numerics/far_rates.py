@@ -39,7 +39,8 @@ def factors(
     direct, *mirrored = (x[:, None] - nodes[axis][:, None, None] for x in _images(grid, axis, targets[axis]))
     # A jump from a node's image to a target is the reverse of that from the node to the target's image.
     direction = 1 if kernel.folds_arrivals else -1
-    return {axis: kernel.far_rate(direct) + sum(kernel.far_rate(direction * jump) for jump in mirrored)}
+    images = sum(kernel.far_rate(direction * jump) for jump in mirrored)
+    return {axis: kernel.far_rate(direct) + kernel.parity * images}
 
 
 def _images(grid: Grid, axis: int, x: Array) -> list[Array]:

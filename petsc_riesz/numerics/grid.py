@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError
@@ -106,6 +107,18 @@ class Grid:
 def along(values: NDArray, axis: int, ndim: int) -> NDArray:
     """Values for the points of one axis, shaped to broadcast against an array indexed [z, y, x]."""
     return values.reshape([-1 if other == axis else 1 for other in range(ndim)][::-1])
+
+
+def stretch(axis: int, start: int, count: int) -> tuple:
+    """An index for so many points along one axis of an array [z, y, x]."""
+    return (..., slice(start, start + count), *[slice(None)] * axis)
+
+
+def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:
+    """From a field with `depth` more points at each end of an axis, a view of it at each lag: [lag, z, y, x]."""
+    shape = list(wide.shape)
+    shape[-1 - axis] = max(shape[-1 - axis] - 2 * depth, 0)
+    return as_strided(wide, (2 * depth + 1, *shape), (wide.strides[-1 - axis], *wide.strides), writeable=False)
 
 
 def points_where(mask: NDArray[np.bool_]) -> tuple[NDArray, ...]:

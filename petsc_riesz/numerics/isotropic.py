@@ -155,6 +155,15 @@ class IsotropicKernel:
         entries.flat[0] = self.diagonal([range(1)] * len(heat)).item()
         return entries
 
+    def adjacent(self, axis: int, direction: int) -> float:
+        """The entry by which a neighbour along an axis acts on a point."""
+        heat = [
+            (lag == 0) - loss.entries(range(lag, lag + 1))[:, 0]
+            for a, loss in enumerate(self.losses)
+            for lag in [int(a == axis)]
+        ]
+        return -float(self.weights @ np.prod(heat, axis=0))
+
     def diagonal(self, box: Sequence[range]) -> Array:
         """At these points, shaped to broadcast against them."""
         return self._mixed([loss.diagonal(points) for loss, points in zip(self.losses, box)])

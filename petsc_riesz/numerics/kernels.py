@@ -52,6 +52,10 @@ class Kernel(Line):
     def centre(self) -> float:
         return float(self.entries(range(1))[0])
 
+    def adjacent(self, axis: int, direction: int) -> float:
+        """The entry by which the neighbour on one side acts on a point."""
+        return float(self.entries(range(-direction, 1 - direction))[0])
+
     def symbol(self, theta: ArrayLike) -> NDArray:
         """For θ in [0, 2π]."""
         theta = np.asarray(theta, dtype=float)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +28,7 @@ class Line(ABC):
     n: int
     ends: Ends
     mirrors_values: bool
+    parity: ClassVar[int] = 1  # -1 if what it gives has a direction, as a flux has, which a wall turns round
 
     @property
     @abstractmethod
@@ -66,7 +68,7 @@ class Line(ABC):
 
     @cached_property
     def embedding(self) -> Embedding:
-        return self.ends.embedding(self.n, self.even)
+        return self.ends.embedding(self.n, self.even)._replace(parity=self.parity)
 
     @cached_property
     def column(self) -> Array:
@@ -97,7 +99,10 @@ class Line(ABC):
             if end.repeats:
                 column = self.tails(side, lags)[..., ::side]
                 if self.ends.walled:
-                    column = column + self.tails(side if self.folds_arrivals else -side, image_lags)[..., ::-side]
+                    column = (
+                        column
+                        + self.parity * self.tails(side if self.folds_arrivals else -side, image_lags)[..., ::-side]
+                    )
                 columns[last] = columns.get(last, 0) + column
         return columns
 
@@ -105,7 +110,7 @@ class Line(ABC):
         """What the wall adds to these entries."""
         image = self.embedding.image
         lags = image(rows) - columns if self.folds_arrivals else rows - image(columns)
-        return self.column[..., lags % self.embedding.length]
+        return self.parity * self.column[..., lags % self.embedding.length]
 
     def diagonal(self, points: range) -> Array:
         """At these points; a single entry if all are equal."""

@@ -21,6 +21,8 @@ class MeanFlux(Kernel):
     Through one face that is the running sum of the kernel's entries. The kernel itself gives the two faces' difference.
     """
 
+    parity = -1
+
     @classmethod
     def of(cls, kernel: Kernel) -> MeanFlux:
         return cls(*_values(kernel))

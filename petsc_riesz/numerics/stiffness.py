@@ -16,7 +16,7 @@ from .grid import AXIS_NAMES, Grid, per_axis
 from .kernels import Kernel
 from .schemes import SCHEMES, Scheme
 
-FORMS = ("conservative", "pointwise")
+FORMS = ("conservative", "flux", "pointwise")
 COEFFICIENTS = ("diffusivity", "skew", "velocity")  # those that may be fields
 Coefficient = tuple[float | None, ...]  # for each axis; None where it is a field
 
@@ -33,7 +33,7 @@ class Stiffness:
     tempering: tuple[float, ...]
     velocity: Coefficient
     isotropic: bool
-    form: str
+    form: str | None  # None leaves the choice to each axis
 
     @classmethod
     def on(
@@ -47,10 +47,10 @@ class Stiffness:
         tempering: Any = 0.0,
         velocity: Any = 0.0,
         isotropic: bool = False,
-        form: str = "conservative",
+        form: str | None = None,
     ) -> Stiffness:
         """A single value serves every axis. A coefficient that is not a number is taken to be a field."""
-        for name, value, known in (("scheme", scheme, SCHEMES), ("form", form, FORMS)):
+        for name, value, known in (("scheme", scheme, SCHEMES), ("form", FORMS[0] if form is None else form, FORMS)):
             if not isinstance(value, str) or value not in known:
                 raise InputError(f"unknown {name} {value!r}: {suggestion(str(value), known)}")
         if isotropic not in (True, False):
@@ -93,7 +93,9 @@ class Stiffness:
             yield f"skew {skew:g} {on}: it must lie between -1 and 1"
         if skew != 0 and order == 1:
             yield f"skew {on}: there is no skewed derivative of order 1; use a velocity, or another order"
-        if skew is None and self.form == "conservative":
+        if self.form == "flux" and order <= 1 and k != 0:
+            yield f'order {order:g} {on}: the flux form needs an order above 1; use form "conservative"'
+        if skew is None and self.form != "pointwise":
             yield f'skew {on} varies, which needs form "pointwise"'
         if not scheme.general and (skew != 0 or rate):
             yield f'the {scheme.name} scheme takes no skew or tempering {on}: use scheme "centered" or "fitted"'
@@ -106,6 +108,8 @@ class Stiffness:
         for name in ("orders", "diffusivity", "tempering"):
             if len(set(getattr(self, name))) > 1:
                 yield f"{name} differs between the axes: an isotropic operator takes one value"
+        if self.form == "flux" and self.couples_axes:
+            yield 'the flux form is one of derivatives along the axes: with isotropic, use form "conservative"'
         if not self.scheme.isotropic:
             yield f'the {self.scheme.name} scheme has no isotropic form: use scheme "centered" or "fitted"'
 
@@ -134,7 +138,7 @@ class Stiffness:
             found["edges"] = [name if isinstance(name, str) else list(name) for name in self.grid.edges]
         if self.isotropic:
             found["isotropic"] = True
-        if None in self.diffusivity + self.skew:
+        if self.form and None in self.diffusivity + self.skew:
             found["form"] = self.form
         return found
 

@@ -98,13 +98,13 @@ class LineProduct:
         pieces = [piece for piece in pieces if piece.source.size]
         starts = list(accumulate((piece.source.shape[1] for piece in pieces), initial=0))
         placed = list(zip(pieces, starts, starts[1:]))
-        n, _, image = self._embedding
+        n, _, image, parity = self._embedding
         folds = self._folds_arrivals != transposed
         for first in range(0, self.lines, 2 * len(self._signal)):
             for piece, start, stop in placed:
                 _pack(piece.source, first, start, self._signal, stop == starts[-1])
             if image and not folds:
-                _mirror(self._signal, n, image, False)
+                _mirror(self._signal, n, image, parity, False)
             self._forward()
             if np.iscomplexobj(self._eigenvalues):
                 _turn(self._spectrum, self._eigenvalues.view(float), first // 2, -1.0 if transposed else 1.0)
@@ -112,7 +112,7 @@ class LineProduct:
                 _scale(self._spectrum, self._eigenvalues, first // 2)
             self._backward()
             if image and folds:
-                _mirror(self._signal, n, image, True)
+                _mirror(self._signal, n, image, parity, True)
             for piece, start, _ in placed:
                 _unpack(self._signal, first, start, piece.target, piece.add)
 
@@ -166,19 +166,19 @@ def _pack(source: Array, first: int, start: int, signal: Array, last: bool) -> N
             signal[t // 2, t % 2 :: 2] = 0
 
 
-@kernel((array(2), int64, int64, boolean))
-def _mirror(signal: Array, n: int, image_start: int, back: bool) -> None:
+@kernel((array(2), int64, int64, float64, boolean))
+def _mirror(signal: Array, n: int, image_start: int, sign: float, back: bool) -> None:
     """Copy each line's n points to their image or, going `back`, add the image to them."""
     for row in range(len(signal)):
         points = pointer(signal, row * signal.shape[1])
         last = pointer(points, 2 * (image_start + n - 1))
         if back:
             for j in range(n):
-                points[2 * j] += last[-2 * j]
-                points[2 * j + 1] += last[1 - 2 * j]
+                points[2 * j] += sign * last[-2 * j]
+                points[2 * j + 1] += sign * last[1 - 2 * j]
         else:
             for j in range(n):
-                last[-2 * j], last[1 - 2 * j] = points[2 * j], points[2 * j + 1]
+                last[-2 * j], last[1 - 2 * j] = sign * points[2 * j], sign * points[2 * j + 1]
 
 
 @kernel((array(2), int64, int64, array(3, "A"), boolean))

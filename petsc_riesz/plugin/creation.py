@@ -12,11 +12,14 @@ from petsc4py import PETSc
 
 from ..errors import InputError
 from ..numerics.grid import Array, Grid, per_axis
+from ..numerics.spatial import SpatialField
 from ..numerics.stiffness import Stiffness
 from ..parallel.agree import extremes, together
 from ..parallel.partition import Partition
 from ..parallel.window import Window, same_points
+from ..problems.geometry import field_of
 from ..transport.assembly import Transport, flat
+from ..transport.coefficients import Coefficient
 from ..transport.domain import Domain
 from .hosting import partition_for_host
 from .layout import dmda_partition
@@ -41,7 +44,7 @@ def create_operator(
     tempering: ArrayLike = 0.0,
     velocity: Field | Sequence[Field] = 0.0,
     isotropic: bool = False,
-    form: str = "conservative",
+    form: str | None = None,
 ) -> PETSc.Mat:
     """Collective. The matrix-free Mat for shift u - Σ diffusivity_i A_i u + div(velocity u).
 
@@ -61,7 +64,7 @@ def create_operator(
         tempering: For each axis, the rate at which long jumps become rarer.
         velocity: A field for each axis.
         isotropic: Whether the fractional Laplacian takes the place of the sum over the axes.
-        form: "conservative" or "pointwise", for a diffusivity that varies.
+        form: "conservative", "flux" or "pointwise", for a diffusivity that varies. The default is that of `Problem`.
     """
     given = {"diffusivity": diffusivity, "skew": skew, "velocity": velocity}
     stiffness = Stiffness.on(grid, orders, scheme=scheme, tempering=tempering, isotropic=isotropic, form=form, **given)
@@ -69,22 +72,28 @@ def create_operator(
     partition = partition_for_host(grid, ranks, dm)
     rows = Partition.slabs(ranks, grid.shape) if dm is None else dmda_partition(dm)
     sample = _Sampler(grid, partition, rows)
+
+    def between(field: Any) -> SpatialField | None:
+        return field_of(field, grid) if callable(field) else None
+
     outside = (
         None if inside is None else np.array(np.broadcast_to(sample("inside", inside) == 0, partition.local_shape))
     )
     fields = {
         name: [
-            sample(name, field, outside) if number is None else number
+            Coefficient(sample(name, field, outside), between(field)) if number is None else None
             for field, number in zip(per_axis(name, values, grid.ndim), getattr(stiffness, name))
         ]
         for name, values in given.items()
     }
-    between = (lambda points: np.asarray(inside(*points))) if callable(inside) else None
     values = sample("shift", shift)
     if outside is not None and values.ndim:  # so that the rows outside add no low eigenvalue
         values = np.where(outside, np.maximum(values, extremes(values, ranks, ~outside)[1]), values)
     with one_thread():
-        transport = Transport(stiffness, Domain(grid, partition, outside, between), fields)
+        domain = Domain(grid, partition)
+        if outside is not None:
+            domain = Domain.masked(grid, partition, outside, between(inside) if stiffness.scheme.fitted else None)
+        transport = Transport(stiffness, domain, fields)
     mat = new_mat(Operator(transport, shift=flat(values, partition.local_shape)), rows.sizes, rows, dm)
     mat.assemble()
     return mat

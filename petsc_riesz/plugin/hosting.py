@@ -50,7 +50,7 @@ def transport_from_options(mat: PETSc.Mat) -> Transport:
     grid = Grid(shape, given.get("bounds"), given.get("edges", "absorbing"))
     keys = {
         key: given[key]
-        for key in ("diffusivity", "scheme", "skew", "tempering", "velocity", "isotropic")
+        for key in ("diffusivity", "form", "scheme", "skew", "tempering", "velocity", "isotropic")
         if key in given
     }
     if given.get("paper"):

@@ -6,8 +6,8 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from ..numerics.grid import AXIS_NAMES, Array, along
-from ..transport.domain import Domain, stretch
+from ..numerics.grid import AXIS_NAMES, Array, along, stretch
+from ..transport.domain import Domain
 from .conditioning import ROUNDOFF
 from .operator import Operator
 
@@ -30,7 +30,6 @@ class Regions:
         self._operator, self._domain = operator, operator.transport.domain
         self._shape, ndim = operator.partition.local_shape, self._domain.grid.ndim
         self._noise = _NOISE * np.abs(operator.diagonal).reshape(self._shape)
-        self._widen = [self._domain.neighbourhood(axis, 1) for axis in range(ndim)]
         self._links = [self._links_along(axis) for axis in range(ndim)]
         numbers, pairs = np.arange(self._noise.size).reshape(self._shape), []
         for axis, (_, to_next) in enumerate(self._links):
@@ -64,8 +63,7 @@ class Regions:
 
     def _neighbours(self, points: Points, axis: int) -> list[Points]:
         """Whether the previous point along the axis is one of these, and whether the next is."""
-        wide = self._widen[axis](points)
-        return [wide[stretch(axis, start, self._shape[-1 - axis])] for start in (0, 2)]
+        return list(self._domain.around(points, axis, 1)[::2])
 
     def _links_along(self, axis: int) -> list[Points]:
         """Whether each point is linked to the previous one, and whether to the next."""

@@ -105,6 +105,10 @@ class Sampler:
             [(sampler(timed, unknowns=["t"]), sampler(spatial)) for timed, spatial in separated(tree)] if tree else []
         )
 
+    def between_points(self, t: float = 0.0) -> SpatialField | None:
+        """The same, unless the field has values only on the grid."""
+        return self.in_space(t) if not self.gridded and self.geometry.is_pointwise else None
+
     def history(self, end: float, **unknowns: Array) -> History:
         """How the field changes from t = 0 to `end`."""
         if not (self.timed and all(self._shape)):

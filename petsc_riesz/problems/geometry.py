@@ -53,6 +53,11 @@ class Geometry:
         """The formula that holds at all times, if there is one."""
         return None if self._formula is None else self._formula.term
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether it can be asked for its values at any points."""
+        return self.is_formula or self.may_jump
+
     def jumps(self, values: Callable[[Points], Array], t: float | None) -> Jumps:
         """For the field that has these values at time t. Unless they move, None gives the jumps of all times."""
         known = {**self._constants} if t is None else {**self._constants, "t": np.float64(t)}
@@ -75,8 +80,8 @@ class Geometry:
         return formula if all(rule_for(part.function) for part in parts if part.operands) else None
 
 
-def field_of(function: Callable[..., Any], grid: Grid) -> SpatialField:
-    """For a function that takes all the coordinates by position, x first."""
+def field_of(function: Callable[..., Any], grid: Grid) -> SpatialField | None:
+    """For a function that takes all the coordinates by position, x first. None if it has values only on the grid."""
     names = AXIS_NAMES[: grid.ndim]
     term = Term(lambda known: function(*(known[name] for name in names)), variables=frozenset(names), opaque=True)
 
@@ -85,6 +90,8 @@ def field_of(function: Callable[..., Any], grid: Grid) -> SpatialField:
         return np.array(function(*coordinates), float)
 
     geometry = Geometry(term, grid, {})
+    if not geometry.is_pointwise:
+        return None
     return SpatialField(values, geometry.axes, geometry.jumps(values, None), grid)
 
 

@@ -55,7 +55,9 @@ class Problem:
     Attributes:
         orders: The order of the derivative A_i on each axis, in (0, 2].
         diffusivity: A field for each axis, which is not negative.
-        form: For a diffusivity that varies: "conservative" keeps the mass, and "pointwise" multiplies A_i u.
+        form: For a diffusivity that varies: "conservative" keeps the mass, "flux" keeps both the mass and constants,
+            and "pointwise" multiplies A_i u. By default "flux" where it varies along an axis with skew and an order
+            above 1, and otherwise "conservative".
         skew: A field in [-1, 1] for each axis. 1 makes the long jumps go toward larger coordinates.
         tempering: For each axis, the rate at which long jumps become rarer.
         velocity: A field for each axis.
@@ -87,7 +89,7 @@ class Problem:
 
     orders: Any = None
     diffusivity: Any = 1.0
-    form: str = "conservative"
+    form: str | None = None
     skew: Any = 0.0
     tempering: Any = 0.0
     velocity: Any = 0.0

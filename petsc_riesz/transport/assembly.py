@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -14,19 +14,18 @@ from ..errors import InputError
 from ..numerics.grid import AXIS_NAMES, Array
 from ..numerics.stiffness import COEFFICIENTS, Stiffness
 from ..parallel.agree import extremes
-from .conservative import ConservativeJumps
+from .coefficients import Coefficient
 from .domain import Domain
 from .drift import Drift
-from .jumps import Jumps
+from .forms import form_of
 from .laws import AlongAxis, Isotropic, Law
 from .part import Part, Traits
 from .strands import Strand
 from .terms import Plans, Term
 
-# For diffusivity, skew and velocity: on each axis a number, or an array that broadcasts against the block.
-Coefficients = Mapping[str, Sequence[Any]]
+# For diffusivity, skew and velocity: on each axis the field, if the stiffness has no number for it.
+Coefficients = Mapping[str, Sequence[Coefficient | None]]
 
-_FORMS = {"conservative": ConservativeJumps, "pointwise": Jumps}
 _LEAST_ROW = 1e-12  # a row's factor that is 0 counts as this share of the greatest
 _RANGES = {
     "diffusivity": (0, 1e150, "it must not be negative, nor above 1e150"),
@@ -46,23 +45,24 @@ class Transport:
     ) -> None:
         """`fields` has the values of the coefficients that the stiffness leaves open. An `earlier` one lends plans."""
         self.stiffness, self.domain, self.partition, self._live = stiffness, domain, domain.partition, domain.live
-        self._plans: Plans = Plans(self.partition, earlier._plans if earlier else None)
-        self.values = {name: self._coefficient(name, fields or {}) for name in COEFFICIENTS}
-        self.parts = list(self._parts())
+        self._plans: Plans = Plans(domain, earlier._plans if earlier else None)
+        coefficients = {name: self._coefficient(name, fields or {}) for name in COEFFICIENTS}
+        self.values = {name: [each.values for each in axes] for name, axes in coefficients.items()}
+        self.parts = self._parts(coefficients)
         self.traits = reduce(Traits.common, (part.traits for part in self.parts), Traits())
         self.terms = [term for part in self.parts[::-1] for term in part.terms]
         self.stencils = [stencil for part in self.parts for stencil in part.stencils]
         self.gain: Any = sum(part.gain for part in self.parts)
         self._work: list[Array] = []
 
-    def _parts(self) -> Iterator[Part]:
-        stiffness, domain, values = self.stiffness, self.domain, self.values
+    def _parts(self, coefficients: Mapping[str, Sequence[Coefficient]]) -> list[Part]:
+        stiffness, parts = self.stiffness, list[Part]()
         for law in self._laws():
-            diffusivity = values["diffusivity"][law.axes[0]]
-            form = _FORMS[stiffness.form] if isinstance(diffusivity, np.ndarray) else Jumps
-            yield form(law, diffusivity, self._plans)
-        if velocities := {axis: v for axis, v in enumerate(values["velocity"]) if stiffness.velocity[axis] != 0}:
-            yield Drift(domain, velocities, stiffness.scheme.monotone)
+            diffusivity = coefficients["diffusivity"][law.axes[0]]
+            parts.append(form_of(law, diffusivity)(law, diffusivity, self._plans))
+        if velocities := {axis: v for axis, v in enumerate(coefficients["velocity"]) if stiffness.velocity[axis] != 0}:
+            parts.append(Drift(self.domain, velocities, parts, stiffness.scheme.monotone))
+        return parts
 
     def _laws(self) -> list[Law]:
         stiffness = self.stiffness
@@ -71,19 +71,27 @@ class Transport:
             return [Isotropic(stiffness, self.domain)]
         return [AlongAxis(stiffness, self.domain, axis, self.values["skew"][axis]) for axis in axes]
 
-    def _coefficient(self, name: str, fields: Coefficients) -> list[Any]:
-        values = list(getattr(self.stiffness, name))
-        for axis in (axis for axis, value in enumerate(values) if value is None):
-            field = np.array(fields[name][axis], float, copy=None, ndmin=self.stiffness.grid.ndim)
-            least, most, rule = _RANGES[name]
-            low, high = extremes(field, self.partition.comm, self._live)
-            if low < least or high > most:
-                raise InputError(f"{name} reaches {low if low < least else high:g} on axis {AXIS_NAMES[axis]}: {rule}")
-            values[axis] = field = field if self._live is None else np.where(self._live, field, 0)
-            differs = self.stiffness.isotropic and name == "diffusivity" and np.any(field != values[0])
+    def _coefficient(self, name: str, fields: Coefficients) -> list[Coefficient]:
+        """On each axis, checked."""
+        numbers = getattr(self.stiffness, name)
+        found = [
+            self._checked(name, axis, fields[name][axis]) if number is None else Coefficient(number)
+            for axis, number in enumerate(numbers)
+        ]
+        if name == "diffusivity" and self.stiffness.isotropic and None in numbers:
+            differs = any(np.any(each.values != found[0].values) for each in found[1:])
             if self.partition.comm.allreduce(bool(differs), MPI.LOR):
                 raise InputError("diffusivity differs between the axes: an isotropic operator takes one value")
-        return values
+        return found
+
+    def _checked(self, name: str, axis: int, given: Coefficient | None) -> Coefficient:
+        assert given is not None
+        values = np.array(given.values, float, copy=None, ndmin=self.stiffness.grid.ndim)
+        least, most, rule = _RANGES[name]
+        low, high = extremes(values, self.partition.comm, self._live)
+        if low < least or high > most:
+            raise InputError(f"{name} reaches {low if low < least else high:g} on axis {AXIS_NAMES[axis]}: {rule}")
+        return Coefficient(values if self._live is None else np.where(self._live, values, 0), given.field)
 
     @property
     def plain(self) -> bool:

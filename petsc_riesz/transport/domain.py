@@ -1,26 +1,49 @@
-"""The points that take part, and how far each lies from the edge along each axis."""
+"""The points that take part, what lies beside each, and how far it is from the edge along each axis."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from mpi4py import MPI
 from numpy.typing import NDArray
 
-from ..numerics.edge_fit import count_from_ends
+from ..numerics.cells import Boxes
 from ..numerics.grid import Array, Grid, along, points_where
+from ..numerics.runs import accumulate
+from ..numerics.spatial import SpatialField
+from ..numerics.subdivision import cut_boxes
 from ..parallel.agree import together
 from ..parallel.lines import Lines
+from ..parallel.neighbours import Neighbours
 from ..parallel.partition import Partition
-from ..parallel.window import Window, widened
+from .crossings import crossings
 
-Inside = Callable[[Sequence[Array]], NDArray]  # from coordinates, x first, to values that are 0 outside
-_BISECTIONS = 30  # so that an index plus a crossing is still exact in double precision
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """What lies below the points along an axis, or above them. Inside the domain, one of the first four holds."""
+
+    joined: Mask  # a neighbour
+    exits: Mask  # an edge that absorbs
+    wall: Mask
+    open: Mask
+    direction: int  # -1 or 1
+    crossings: Array  # for the points that exit, in their order: how many spacings away the edge is, at most 1
+    severed: (
+        Mask | None
+    )  # those that exit through a wall so thin that the next point is inside again. None on all ranks
+
+    def to_edge(self, elsewhere: Any) -> Array:
+        """The crossings as a field."""
+        distances = np.array(np.broadcast_to(elsewhere, self.exits.shape), float, order="C")
+        distances[self.exits] = self.crossings
+        return distances
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +52,22 @@ class Domain:
 
     grid: Grid
     partition: Partition
-    outside: NDArray[np.bool_] | None = None
-    inside: Inside | None = None  # between the points. Without it, an edge lies at the first point outside
-    _found: dict[tuple[int, int], Array] = field(default_factory=dict, init=False)
-    _neighbourhoods: dict[tuple[int, int], Window] = field(default_factory=dict, init=False)
+    outside: Mask | None = None
+    inside: SpatialField | None = None  # 0 outside. Without it, an edge lies at the first point outside
+    _sides: dict[int, tuple[Side, Side]] = field(default_factory=dict, init=False)
+    _neighbours: dict[tuple[int, int], Neighbours] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def masked(cls, grid: Grid, partition: Partition, outside: Mask, inside: SpatialField | None) -> Domain:
+        """Collective. Where no end absorbs, a mask that takes nothing away is left out, and so it does not either."""
+        domain = cls(grid, partition, outside, inside)
+        if grid.absorbs:
+            return domain
+        exits = [side.exits.any() for axis in range(grid.ndim) for side in domain.sides(axis)]
+        return domain if partition.comm.allreduce(any(exits) or bool(outside.any()), MPI.LOR) else cls(grid, partition)
 
     @cached_property
-    def live(self) -> NDArray[np.bool_] | None:
+    def live(self) -> Mask | None:
         """The points that take part, or None if all do."""
         return None if self.outside is None else ~self.outside
 
@@ -49,45 +81,30 @@ class Domain:
         """Whether any of its edges does."""
         return self.grid.absorbs or self.outside is not None
 
+    @property
+    def cells(self) -> Boxes:
+        """Those about this rank's points."""
+        return Boxes.around(self.grid.coordinates(self.partition.box), self.grid.spacing)
+
     def indices(self, axis: int) -> NDArray:
         points = self.partition.box[axis]
         return along(np.arange(points.start, points.stop), axis, self.grid.ndim)
 
-    def neighbourhood(self, axis: int, depth: int) -> Callable[[NDArray], NDArray]:
-        """Collective. A function that gives a field `depth` more points at each end of an axis, 0 past the grid."""
-        wraps, own = self.grid.ends[axis].wraps, self.partition.box[axis]
-
-        def wanted(box: Sequence[range]) -> list[NDArray]:
-            return [
-                widened(points, depth * (a == axis), m, wraps and a == axis)
-                for a, (points, m) in enumerate(zip(box, self.grid.shape))
-            ]
-
-        if (axis, depth) not in self._neighbourhoods:
-            self._neighbourhoods[axis, depth] = Window(self.partition, wanted, self.partition)
-        window, shape = self._neighbourhoods[axis, depth], list(self.partition.local_shape)
-        shape[-1 - axis] += 2 * depth
-
-        def widen(values: NDArray) -> NDArray:
-            block = window.gather(np.ascontiguousarray(np.broadcast_to(values, self.partition.local_shape)))
-            padded = np.zeros(shape, block.dtype)
-            if block.size:
-                padded[stretch(axis, 0 if wraps else max(depth - own.start, 0), block.shape[-1 - axis])] = block
-            return padded
-
-        return widen
+    def neighbours(self, axis: int, depth: int) -> Neighbours:
+        """Collective."""
+        if (axis, depth) not in self._neighbours:
+            self._neighbours[axis, depth] = Neighbours(self.partition, axis, depth, self.grid.ends[axis].wraps)
+        return self._neighbours[axis, depth]
 
     def around(self, values: Any, axis: int, depth: int) -> NDArray:
-        """Collective. A field at each lag from -depth to depth along an axis, and 0 past the grid: [lag, z, y, x].
+        """Collective. A field at each lag from -depth to depth along an axis, and 0 past the grid: [lag, z, y, x]."""
+        return self.neighbours(axis, depth).at_lags(values)
 
-        It stays as narrow as it is across the axis.
-        """
-        values = np.array(values, copy=None, ndmin=self.grid.ndim)
-        wide, along_axis = self.neighbourhood(axis, depth)(values), self.grid.ndim - 1 - axis
-        kept = [slice(1) if n == 1 and place != along_axis else slice(None) for place, n in enumerate(values.shape)]
-        return at_lags(np.ascontiguousarray(wide[tuple(kept)]), axis, depth)
+    def beside(self, values: Any, axis: int, side: Side, otherwise: Any) -> NDArray:
+        """Collective. A field at each point's neighbour on one side, where the two are joined."""
+        return np.where(side.joined, self.around(values, axis, 1)[1 + side.direction], otherwise)
 
-    def exits(self, axis: int, depth: int) -> NDArray[np.bool_]:
+    def exits(self, axis: int, depth: int) -> Mask:
         """Collective. Whether the place at each lag is one that absorbs: [lag, z, y, x]."""
         n, (low, high) = self.grid.shape[axis], self.grid.ends[axis]
         partners = np.add.outer(np.arange(-depth, depth + 1), self.indices(axis))
@@ -102,49 +119,62 @@ class Domain:
         total, count = self.partition.comm.allreduce(np.array([inside.sum(), inside.size]))
         return np.where(self.live, values, total / count)
 
+    def sides(self, axis: int) -> tuple[Side, Side]:
+        """Collective. Below the points, and above them."""
+        if axis not in self._sides:
+            self._sides[axis] = self._side(axis, -1), self._side(axis, 1)
+        return self._sides[axis]
+
+    def _side(self, axis: int, direction: int) -> Side:
+        end = self.grid.ends[axis][direction > 0]
+        last = self.indices(axis) == (0 if direction < 0 else self.grid.shape[axis] - 1)
+        live = np.array(True) if self.live is None else self.live
+        wall, opened = (live & last if flag else np.array(False) for flag in (end.mirrors, end.repeats))
+        neighbour = self.around(live, axis, 1)[1 + direction]
+        exits = live & ~(neighbour | wall | opened)
+        if self.inside is None:
+            return Side(live & neighbour, exits, wall, opened, direction, np.ones(exits.sum()), None)
+        near_edge = exits | (live & (self._cut | self.around(self._cut, axis, 1)[1 + direction]))
+        distances = self._crossings(self.inside, points_where(near_edge), axis, direction)
+        distances = np.where(exits[near_edge], np.minimum(distances, 1), distances)
+        exits[near_edge] = distances < math.inf
+        severed = exits & neighbour
+        anywhere = self.partition.comm.allreduce(bool(severed.any()), MPI.LOR)
+        joined, found = live & neighbour & ~exits, distances[distances < math.inf]
+        return Side(joined, exits, wall & ~exits, opened & ~exits, direction, found, severed if anywhere else None)
+
+    @cached_property
+    def _cut(self) -> Mask:
+        """Collective. The cells through which the edge may pass."""
+        assert self.inside
+        cut = np.zeros(self.partition.local_shape, bool)
+        with together(self.partition.comm):
+            cut.flat[cut_boxes(self.inside.jumps.of_support(), self.cells)] = True
+        return cut
+
+    def _crossings(self, inside: SpatialField, places: tuple[NDArray, ...], axis: int, direction: int) -> Array:
+        """Collective."""
+        points = [x[place] for x, place in zip(self.grid.axes(self.partition.box), places[::-1])]
+        with together(self.partition.comm):
+            return crossings(inside, points, axis, direction) if len(places[0]) else np.zeros(0)
+
     def distances(self, axis: int) -> tuple[Array, Array]:
         """Collective. From each point to the edge below it and to the one above, in spacings, or infinity."""
-        n, index, ends = self.grid.shape[axis], self.indices(axis), self.grid.ends[axis]
+        ends = self.grid.ends[axis]
         if self.outside is None:
-            return ends.distances(index, n)
-        size, lines = len(self.partition.box[axis]), Lines(self.partition, axis)
-        live = self.neighbourhood(axis, 1)(~self.outside)
-        found = []
-        for side, end, last in ((-1, ends.low, 0), (1, ends.high, n - 1)):
-            at_edge = live[stretch(axis, 1, size)] > live[stretch(axis, 1 + side, size)]
-            if not (end.absorbs or end.wraps):
-                at_edge &= index != last
-            places = points_where(at_edge)
-            if (axis, side) not in self._found:
-                self._found[axis, side] = self._crossings(places[::-1], axis, side)
-            distance = np.where(self.outside, math.inf, -1.0)
-            distance[places] = self._found[axis, side]
-            found.append(lines.map(partial(count_from_ends, side=side, wraps=ends.wraps), distance))
-        return found[0].reshape(at_edge.shape), found[1].reshape(at_edge.shape)
+            return ends.distances(self.indices(axis), self.grid.shape[axis])
+        steps = np.where(self.outside, math.inf, -1.0)
+        below, above = (self.accumulated(side.to_edge(steps), axis, side.direction) for side in self.sides(axis))
+        return below, above
 
-    def _crossings(self, places: Sequence[NDArray], axis: int, side: int) -> Array:
-        """Collective. How far toward their neighbours outside these points lie from the edge, in (0, 1]."""
-        far = np.ones(len(places[0]))
-        with together(self.partition.comm):
-            if self.inside is None or not len(far):
-                return far
-            shape = [1] * (self.grid.ndim - 1) + [-1]
-            points = [x[place].reshape(shape) for x, place in zip(self.grid.axes(self.partition.box), places)]
-            start = points[axis]
-            for step in 0.5 ** np.arange(1, _BISECTIONS + 1):
-                x = start + side * self.grid.spacing[axis] * (far - step)
-                points[axis] = self.grid.ends[axis].represented(x, self.grid.bounds[axis])
-                far -= step * (np.ravel(self.inside(points)) == 0)
-        return far
-
-
-def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:
-    """From a field with `depth` more points at each end of an axis, a view of it at each lag: [lag, z, y, x]."""
-    if wide.shape[-1 - axis] <= 2 * depth:  # the block is empty
-        return np.zeros((2 * depth + 1, *wide[stretch(axis, 0, 0)].shape), wide.dtype)
-    return np.moveaxis(sliding_window_view(wide, 2 * depth + 1, -1 - axis), -1, 0)
-
-
-def stretch(axis: int, start: int, count: int) -> tuple:
-    """An index for so many points along one axis of an array [z, y, x]."""
-    return (..., slice(start, start + count), *[slice(None)] * axis)
+    def accumulated(self, values: Array, axis: int, direction: int) -> Array:
+        """Collective. `accumulate` along whole lines. It may overwrite the values, which span the axis."""
+        function = partial(accumulate, side=direction, wraps=self.grid.ends[axis].wraps)
+        if self.partition.ranks[axis] > 1:
+            block = np.array(np.broadcast_to(values, self.partition.local_shape), order="C")
+            return Lines(self.partition, axis).map(function, block).reshape(block.shape)
+        place = values.ndim - 1 - axis
+        lines = values.reshape(
+            math.prod(values.shape[:place]), values.shape[place], math.prod(values.shape[place + 1 :])
+        )
+        return function(np.ascontiguousarray(lines)).reshape(values.shape)

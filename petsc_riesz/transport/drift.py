@@ -1,8 +1,4 @@
-"""div(velocity u), as a difference of fluxes.
-
-The flux is that of the fifth-order upwind formula, which lets a plume of four points keep its shape
-over hundreds of spacings, where a central one would ripple. It narrows toward an edge.
-"""
+"""div(velocity u), as a part of the operator."""
 
 from __future__ import annotations
 
@@ -10,80 +6,83 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..numerics.grid import Array, along
 from ..parallel.agree import extremes
-from .domain import Domain, stretch
+from .coefficients import Coefficient
+from .domain import Domain
+from .face_fluxes import FIFTH_ORDER, drift_stencil, point_weights
 from .part import Part, Traits
-from .stencil import Stencil
 from .strands import Strand, drift_strands
 
-REACH = 3
-# For the face between points 0 and 1, on the points -2 to 3: the central flux, and what upwinding adds to it.
-_FLUXES = {
-    2: (np.array([0, -1, 7, 7, -1, 0]) / 12, np.array([0, -1, 3, -3, 1, 0]) / 12),
-    3: (np.array([1, -8, 37, 37, -8, 1]) / 60, np.array([1, -5, 10, -10, 5, -1]) / 60),
-}
+_FIRST_ORDER = np.array([0, 0, -0.5, 0, 0])  # the upwind point's value, in the form of FIFTH_ORDER
+_BALANCED = 1e-10  # of the greatest speed: a flow whose faces balance as well as this has no divergence
 
 
 class Drift(Part):
-    def __init__(self, domain: Domain, velocities: Mapping[int, Any], monotone: bool) -> None:
-        """`velocities` are by axis. A `monotone` flux is of first order everywhere."""
-        self._domain, self._velocities, self._monotone = domain, velocities, monotone
-        self.stencils = [self._stencil(axis, velocity) for axis, velocity in velocities.items()]
-        walled = any(domain.grid.ends[axis].walled for axis in velocities)
-        varies = any(isinstance(velocity, np.ndarray) for velocity in velocities.values())
-        self.traits = Traits(False, False, False, keeps_constants=not (walled or varies), has_symbol=not walled)
+    """Along all axes, since only their sum can be free of divergence."""
 
-    def _stencil(self, axis: int, velocity: Any) -> Stencil:
-        domain, size = self._domain, len(self._domain.partition.box[axis])
-        widen = domain.neighbourhood(axis, REACH)
-        live = widen(np.array(True) if domain.live is None else domain.live)
-        speed = widen(np.asarray(velocity / domain.grid.spacing[axis], float)) * live
-        lives, speeds = ([values[stretch(axis, m, size + 1)] for m in range(6)] for values in (live, speed))
-        wall = np.array(False)
-        if domain.grid.ends[axis].walled:
-            faces = np.arange(size + 1) + domain.partition.box[axis].start
-            wall = (faces % domain.grid.shape[axis] == 0).reshape(-1, *[1] * axis)
-        flux = [0.0, 0.0, np.maximum(speeds[2], 0) * ~wall, np.minimum(speeds[3], 0) * ~wall, 0.0, 0.0]
-        for width, (central, upwind) in {} if self._monotone else _FLUXES.items():
-            room, mean = np.all(lives[3 - width : 3 + width], axis=0), np.abs(speeds[2] + speeds[3]) / 2
-            flux = [np.where(room, c * v + e * mean, f) for c, e, v, f in zip(central, upwind, speeds, flux)]
-        flux = list(np.broadcast_arrays(0.0, *flux, 0.0))
-        below, above = stretch(axis, 0, size), stretch(axis, 1, size)
-        bands = [flux[k][above] - flux[k + 1][below] for k in range(2 * REACH + 1)]
-        inflow = [
-            (np.maximum(speeds[3], 0) * ~(lives[2] | wall))[below],
-            (np.maximum(-speeds[2], 0) * ~(lives[3] | wall))[above],
-        ]
-        return Stencil(domain, axis, bands, inflow)
+    def __init__(
+        self, domain: Domain, velocities: Mapping[int, Coefficient], diffusion: Sequence[Part], monotone: bool
+    ) -> None:
+        """`velocities` are by axis. The parts of the `diffusion` say how much of it the fluxes can count on."""
+        self.domain, self._monotone, self._comm = domain, monotone, domain.partition.comm
+        self._velocities = {axis: velocity.on_faces(domain, axis) for axis, velocity in velocities.items()}
+        self.stencils = []
+        for axis, faces in self._velocities.items():
+            rates = [sum(part.rate(axis, side) for part in diffusion) for side in domain.sides(axis)]
+            speeds = [velocity / domain.grid.spacing[axis] for velocity in faces]
+            self.stencils.append(drift_stencil(domain, axis, speeds, rates, monotone))
+        least, greatest = self._divergence = self._divergence_range()
+        self.traits = Traits(
+            symmetric=False,
+            balanced=False,
+            mild=False,
+            keeps_constants=max(-least, greatest) <= _BALANCED * self.bounds()[1],
+            keeps_mass=not self._passes_open_end(),
+            has_symbol=all(domain.grid.ends[axis].wraps for axis in velocities),
+        )
+
+    def _divergence_range(self) -> tuple[float, float]:
+        row_sums = sum(stencil.bands.sum(axis=0) - sum(stencil.inflow) for stencil in self.stencils)
+        return extremes(row_sums, self._comm, self.domain.live)
+
+    def _passes_open_end(self) -> bool:
+        pairs = [pair for axis, faces in self._velocities.items() for pair in zip(self.domain.sides(axis), faces)]
+        return self._comm.allreduce(any(np.any(side.open * velocity) for side, velocity in pairs), MPI.LOR)
 
     def strands(self, divisor: Array | None) -> list[Strand]:
-        grid, partition = self._domain.grid, self._domain.partition
-        return [s for axis, v in self._velocities.items() for s in drift_strands(grid, axis, v, v, partition)]
+        grid, partition = self.domain.grid, self.domain.partition
+        return [
+            strand
+            for axis, (below, above) in self._velocities.items()
+            for strand in drift_strands(grid, axis, below, above, partition)
+        ]
 
     def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
-        central, upwind = _FLUXES[3]
-        if self._monotone:
-            central, upwind = np.array([0, 0, 0.5, 0.5, 0, 0]), np.array([0, 0, 0.5, -0.5, 0, 0])
+        upwind = _FIRST_ORDER if self._monotone else FIFTH_ORDER
         total: Any = 0
-        for axis, velocity in self._velocities.items():
-            theta, speed = 2 * np.pi * frequencies[axis] / lengths[axis], velocity / self._domain.grid.spacing[axis]
-            flux = np.exp(1j * np.multiply.outer(theta, np.arange(-2, 4))) @ (speed * central + abs(speed) * upwind)
+        for axis, (velocity, _) in self._velocities.items():
+            theta, speed = 2 * np.pi * frequencies[axis] / lengths[axis], velocity / self.domain.grid.spacing[axis]
+            weights = point_weights(speed, abs(speed) * (upwind if speed > 0 else upwind[::-1]))
+            flux = np.exp(1j * np.multiply.outer(theta, np.arange(-2, 4))) @ weights
             total = total + along(flux * -np.expm1(-1j * theta), axis, len(lengths))
         return total
 
     def bounds(self) -> tuple[float, float]:
-        comm = self._domain.partition.comm
-        return 0.0, sum(2 * extremes(np.abs(stencil.diagonal), comm)[1] for stencil in self.stencils)
+        speeds = [
+            extremes(np.maximum(np.abs(below), np.abs(above)), self._comm)[1] / self.domain.grid.spacing[axis]
+            for axis, (below, above) in self._velocities.items()
+        ]
+        return 0.0, 2 * sum(speeds)
 
     def convergence(self) -> float:
-        """The greatest of -div(velocity), or 0 if the flow carries everything one way to an absorbing edge."""
-        domain, comm = self._domain, self._domain.partition.comm
-        for axis, velocity in self._velocities.items():
-            low, high = extremes(velocity, comm)
-            if domain.grid.ends[axis].absorbs and (low >= 0) != (high <= 0):
+        """The greatest of -div(velocity), or 0 if the flow carries everything one way and out at the end."""
+        for axis, (below, above) in self._velocities.items():
+            low, high = extremes([extremes(below, self._comm), extremes(above, self._comm)], self._comm)
+            upstream, downstream = self.domain.grid.ends[axis][:: 1 if low >= 0 else -1]
+            if (low >= 0) != (high <= 0) and (downstream.absorbs or downstream.repeats) and not upstream.repeats:
                 return 0.0
-        divergence = sum(band for stencil in self.stencils for band in stencil.bands)
-        return -extremes(divergence, comm, domain.live)[0]
+        return -self._divergence[0]

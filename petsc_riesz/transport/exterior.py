@@ -16,7 +16,7 @@ from .domain import Domain
 from .near_lattice import BEYOND, finite
 from .part import EdgeData
 from .surroundings import Surroundings
-from .terms import AnyKernel
+from .terms import AnyKernel, severed_rates
 
 _SLOPE = 0.4  # of a spacing: the slope of the data at an edge is taken from so far outside it
 
@@ -58,7 +58,11 @@ class _Outside:
         return self._exterior.distances[axis]
 
     def arrivals(self, axis: int | None, kernel: AnyKernel) -> Array:
-        return self._exterior.surroundings(axis, kernel).arrivals(self._data)
+        """Behind a thin wall, the data's straight continuation stands in for the next point."""
+        total = self._exterior.surroundings(axis, kernel).arrivals(self._data)
+        for own, rates in severed_rates(self._exterior.domain, axis, kernel).items():
+            total = total + sum(rate * (edge.continued - edge.slope) for rate, edge in zip(rates, self.edges[own]))
+        return total
 
 
 def _limit(domain: Domain, data: SpatialField, axis: int, side: int, distance: Array) -> EdgeData:
@@ -85,4 +89,4 @@ def _limit(domain: Domain, data: SpatialField, axis: int, side: int, distance: A
         value = finite(data, past_edge(BEYOND), found)
         # Past a thin wall it may have no value.
         slope = np.nan_to_num(value - data(past_edge(BEYOND + _SLOPE)), posinf=0, neginf=0) / _SLOPE
-    return EdgeData(value, value + reach * slope)
+    return EdgeData(value, value + reach * slope, slope)

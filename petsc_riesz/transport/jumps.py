@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, ClassVar
 
@@ -13,8 +14,11 @@ from ..numerics.edge_fit import without_growth
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from ..parallel.agree import extremes
+from .bridges import bridges
+from .coefficients import Coefficient
 from .laws import Law
 from .part import Outside, Part, Traits
+from .stencil import Stencil
 from .strands import Strand
 from .terms import Plans
 
@@ -30,15 +34,24 @@ class Jumps(Part):
 
     strand_kind: ClassVar[type[Strand]] = Strand
 
-    def __init__(self, law: Law, diffusivity: Any, plans: Plans) -> None:
-        self.law, self.domain, self.diffusivity, self._plans = law, law.domain, diffusivity, plans
-        self._varies = isinstance(diffusivity, np.ndarray)
-        self._scale: float = 1.0 if self._varies else diffusivity  # a number goes into the planned products
+    # The mean of K^power over a cell that a jump cuts stands for the cell. Here the equation is linear in 1/K.
+    power: ClassVar[float] = -1.0
+
+    def __init__(self, law: Law, diffusivity: Coefficient, plans: Plans) -> None:
+        self.law, self.domain, self._plans = law, law.domain, plans
+        self.diffusivity = self._sample(diffusivity)
+        self._varies = isinstance(self.diffusivity, np.ndarray)
+        self._scale: float = 1.0 if self._varies else self.diffusivity  # a number goes into the planned products
         self._weight: Array | None = None
         self._fit_gain: Any = 0.0  # for K = 1
+        self._bridges: list[Stencil] = []  # without the weights
         if law.fitted:
             self._fit()
         self._assemble()
+
+    def _sample(self, coefficient: Coefficient) -> Any:
+        """K at each point."""
+        return coefficient.in_cells(self.domain, self.power) if self.law.stiffness.scheme.fitted else coefficient.values
 
     def _fit(self) -> None:
         law, live = self.law, self.domain.live
@@ -55,10 +68,20 @@ class Jumps(Part):
             self._plans.term(self.law.axis, kernel, self._scale, multiplied(left, share), self._weight)
             for kernel, share in self.law.mixture
         ]
+        self._bridge([self.diffusivity] * 2, change=0.0)  # a factor on each row does the sawtooth no harm
         self.gain = self.diffusivity * self._fit_gain
         self.row_factor = self.diffusivity
         uniform = all(term.left is None for term in self.terms)
         self.traits = self._traits().common(Traits(symmetric=uniform, balanced=uniform, keeps_mass=uniform))
+
+    def _bridge(self, links: Sequence[Any], change: Any) -> None:
+        """Add the bridges that a skew needs; see `bridges` for the arguments. The fit must not undo them."""
+        (axis, *_), law = self.law.axes, self.law
+        for kernel, share in law.mixture if law.skewed else ():
+            self._bridges += bridges(self.domain, axis, kernel, [multiplied(link, share) for link in links], change)
+        self.stencils = [stencil.weighted(self._weight) for stencil in self._bridges]
+        for stencil in self._bridges:
+            self._fit_gain = np.where(stencil.diagonal > 0, np.maximum(self._fit_gain, 0), self._fit_gain)
 
     def _traits(self) -> Traits:
         """Those that the law, its ends and the fit leave to any form."""
@@ -86,7 +109,7 @@ class Jumps(Part):
 
     def _unfitted(self, values: Array) -> Array:
         """The part without the fit, on a field that is 0 outside."""
-        return self.diffusivity * self._spread(values)
+        return reduce(np.add, (replace(term, right=None).image(self._whole(values)) for term in self.terms))
 
     def strands(self, divisor: Array | None) -> list[Strand]:
         weight = self.domain.filled(self.diffusivity if divisor is None else self.diffusivity / divisor)
@@ -116,10 +139,7 @@ class Jumps(Part):
         return total + self._load_of_fit(outside) if self.law.fitted else total
 
     def _arrivals(self, outside: Outside) -> Any:
-        return sum(
-            multiplied(outside.arrivals(self.law.axis, kernel), self.diffusivity, share)
-            for kernel, share in self.law.mixture
-        )
+        return sum(multiplied(outside.arrivals(term.axis, term.kernel), term.scale, term.left) for term in self.terms)
 
     def _load_of_fit(self, outside: Outside) -> Array:
         """The fit applies to u less the data, continued inward from each edge along a straight line."""
@@ -131,4 +151,7 @@ class Jumps(Part):
         # What the gain has beyond the ends' shares, it has from the nearest one.
         gained = self._fit_gain * nearest + sum(share.gain * (line - nearest) for share, line in zip(shares, lines))
         weighted = sum((share.excess * line for share, line in zip(shares, lines)), np.zeros(()))
-        return self._unfitted(weighted) + self.diffusivity * gained
+        total = self._unfitted(weighted) + self.diffusivity * gained
+        for stencil in self._bridges:
+            stencil.add(self._whole(weighted), total)
+        return total

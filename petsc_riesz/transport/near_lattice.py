@@ -18,7 +18,7 @@ from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import Allowance, cut_boxes, divided, gauss_points
 from ..parallel.agree import together
 from ..parallel.partition import Partition
-from .domain import Domain, stretch
+from .domain import Domain
 
 BEYOND = 1e-7  # of a spacing: a datum on the edge is taken so far outside it
 
@@ -82,9 +82,9 @@ class NearLattice:
         domain, index = self._domain, self._indices(axis)
         outward = (index == domain.grid.shape[axis]) * 1.0 - (index == -1)
         if domain.outside is not None:
-            live, size = domain.neighbourhood(axis, 1)(~domain.outside), len(domain.partition.box[axis])
+            below, _, above = domain.around(domain.live, axis, 1)
             outward = np.array(np.broadcast_to(outward, self.outside.shape))
-            outward[self.own] = 1.0 * live[stretch(axis, 0, size)] - live[stretch(axis, 2, size)]
+            outward[self.own] = 1.0 * below - above
         return outward
 
     @cached_property
@@ -166,21 +166,16 @@ class NearLattice:
         return outside
 
     @cached_property
-    def _neighbours(self) -> list[tuple[Any, NDArray[np.bool_]]]:
-        """For each axis, what widens a field by a point, and the points that may pass something to both sides."""
-        free, found = self.outside & ~self._on_edge, []
-        for axis, points in enumerate(self._box):
-            widen = self.wide.neighbourhood(axis, 1)
-            around = widen(free)
-            found.append((widen, free & around[stretch(axis, 0, len(points))] & around[stretch(axis, 2, len(points))]))
-        return found
+    def _free(self) -> list[NDArray[np.bool_]]:
+        """For each axis, the points that may pass something to both sides."""
+        free = self.outside & ~self._on_edge
+        return [self.wide.around(free, axis, 1).all(axis=0) for axis in range(len(self._box))]
 
     def _shift(self, values: Array, moments: Sequence[tuple[NDArray, Array]]) -> None:
         """Each cell passes to one neighbour on each axis as much as gives the lattice the cell's first moment."""
-        for axis, (widen, free) in enumerate(self._neighbours):
-            moment, size = np.zeros(values.shape), len(self._box[axis])
+        for axis, free in enumerate(self._free):
+            moment = np.zeros(values.shape)
             for cells, found in moments:
                 moment.reshape(-1)[cells] = found[axis]
-            around = widen(moment * free)
-            values -= np.abs(around[stretch(axis, 1, size)])
-            values += around[stretch(axis, 0, size)].clip(min=0) - around[stretch(axis, 2, size)].clip(max=0)
+            below, own, above = self.wide.around(moment * free, axis, 1)
+            values += below.clip(min=0) - np.abs(own) - above.clip(max=0)

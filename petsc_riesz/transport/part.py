@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from ..numerics.factors import multiplied
 from ..numerics.grid import Array
+from .domain import Domain, Side
 from .stencil import Stencil
 from .strands import Strand
 from .terms import AnyKernel, Term
@@ -33,6 +35,7 @@ class EdgeData(NamedTuple):
 
     value: Array
     continued: Array  # from the edge to the point, along a straight line
+    slope: Array  # of that line, inward, for each spacing
 
 
 class Outside(Protocol):
@@ -53,6 +56,7 @@ class Part(ABC):
     Fields broadcast against this rank's block, and all methods are collective.
     """
 
+    domain: Domain
     traits: Traits
     terms: Sequence[Term] = ()
     stencils: Sequence[Stencil] = ()
@@ -75,6 +79,15 @@ class Part(ABC):
     @abstractmethod
     def bounds(self) -> tuple[float, float]:
         """Estimates of the least and the greatest real part of an eigenvalue, the first on the low side."""
+
+    def rate(self, axis: int, side: Side) -> Any:
+        """At which it brings u to each point from the neighbour, or the edge, on one side."""
+        total = sum(stencil.rate(side.direction) for stencil in self.stencils if stencil.axis == axis)
+        for term in self.terms:
+            if term.axis in (axis, None):
+                right = None if term.right is None else self.domain.beside(term.right, axis, side, term.right)
+                total = total - multiplied(term.scale * term.kernel.adjacent(axis, side.direction), term.left, right)
+        return total
 
     def convergence(self) -> float:
         """The greatest rate at which it piles up a u that is level, if it may hold that in a well."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..numerics.grid import Array
-from .domain import Domain, at_lags
+from ..numerics.pointwise import add_bands
+from .domain import Domain
 
 
 class Stencil:
@@ -17,12 +18,24 @@ class Stencil:
 
     def __init__(self, domain: Domain, axis: int, bands: Sequence[Any], inflow: Sequence[Any] = (0.0, 0.0)) -> None:
         """`inflow` has the rates at which the exterior data comes in, from the edge below a point and from above."""
-        self.axis, self.bands, self.inflow = axis, bands, inflow
+        self.axis, self.bands, self.inflow = axis, _stacked(bands, domain.grid.ndim), inflow
         self._domain, self._reach = domain, len(bands) // 2
 
     @cached_property
-    def _transposed(self) -> list[Array]:
-        return [self._domain.around(band, self.axis, self._reach)[k] for k, band in enumerate(self.bands[::-1])]
+    def transposed(self) -> Stencil:
+        bands = [self._domain.around(band, self.axis, self._reach)[k] for k, band in enumerate(self.bands[::-1])]
+        return Stencil(self._domain, self.axis, bands)
+
+    def weighted(self, weight: Array | None) -> Stencil:
+        """The same, on u times a weight."""
+        if weight is None:
+            return self
+        bands = map(np.multiply, self.bands, self._domain.around(weight, self.axis, self._reach))
+        return Stencil(self._domain, self.axis, list(bands), self.inflow)
+
+    def rate(self, direction: int) -> Array:
+        """At which u comes from the neighbour or the edge on one side."""
+        return self.inflow[direction > 0] - self.bands[self._reach + direction]
 
     @property
     def diagonal(self) -> Any:
@@ -33,7 +46,16 @@ class Stencil:
 
     def add(self, x: Array, y: Array, transposed: bool = False) -> None:
         """y += its product with x."""
-        partners = at_lags(self._domain.neighbourhood(self.axis, self._reach)(x), self.axis, self._reach)
-        work = np.empty_like(y)
-        for band, values in zip(self._transposed if transposed else self.bands, partners):
-            y += np.multiply(band, values, out=work)
+        bands = self.transposed.bands if transposed else self.bands
+        neighbours, shape = self._domain.neighbours(self.axis, self._reach), self._domain.partition.local_shape
+        wide = np.ascontiguousarray(neighbours.widened(x.reshape(shape)))
+        lacking = (None,) * (3 - len(shape))  # the axes of the kernel that the grid does not have
+        if y.size:
+            add_bands(
+                bands[:, *lacking], wide[lacking], self.axis, neighbours.before - self._reach, y.reshape(shape)[lacking]
+            )
+
+
+def _stacked(bands: Sequence[Any], ndim: int) -> Array:
+    """Indexed [band, z, y, x], and no wider than the widest."""
+    return np.array(np.broadcast_arrays(*bands, np.zeros([1] * ndim))[:-1], float, order="C")

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.bands import REACH, bridges, negative_rates
+from ..numerics.bands import REACH, negative_rates, springs
+from ..numerics.coarsening import LevelKernel
 from ..numerics.grid import Array, Grid
 from ..numerics.kernels import Kernel
 from ..numerics.schemes import Upwind
 from ..parallel.agree import extremes
 from ..parallel.partition import Partition
 
+Around = Callable[[Array], NDArray]  # from a field to its values at each lag within REACH: [lag, z, y, x]
+
+_MIDDLE = np.arange(-REACH, REACH + 1) == 0
 _CONSTANT = 1e-9  # a weight that varies by less than this share differs only by rounding
 _MILD_STEP = 1.5  # in K. Jacobi needs bridges across a smaller one than the operator does
+
+
+class Averaging(Protocol):
+    """Takes coefficients from one level to the next. All methods are collective."""
+
+    def averaged(self, values: Array) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +67,9 @@ class Strand:
         """On another partition, to which the function takes a field."""
         return replace(self, weight=move(self.weight)) if self.varies else self
 
-    def coarsened(self, average: Callable[[Array], Array]) -> Self:
-        """On the next level, where the function gives the mean of a field."""
-        return replace(self, weight=average(self.weight)) if self.varies else self
+    def coarsened(self, averaging: Averaging) -> Self:
+        """Collective. On the next level."""
+        return replace(self, weight=averaging.averaged(self.weight)) if self.varies else self
 
     def factors(self, weights: NDArray) -> NDArray:
         """What `weighted` takes in place of these weights."""
@@ -73,14 +83,20 @@ class Strand:
         """
         return entries * here, 0
 
-    def stencil(self, row: NDArray, entries: NDArray, opposite: NDArray, there: NDArray) -> NDArray:
+    def stencil(self, row: NDArray, entries: NDArray, opposite: NDArray, around: Around) -> NDArray:
         """The same for the partners within REACH, as bands. Away from walls the entries are the `row`."""
+        there = around(self.factors(self.weight / self.mean))
         bands, gain = self.weighted(entries, opposite, there[REACH], there)
         bands[REACH] += gain
+        return self._steadied(bands, row, there)
+
+    def _steadied(self, bands: NDArray, row: NDArray, there: NDArray) -> NDArray:
+        """With what Jacobi needs beside a sharp step in the weight."""
         return bands
 
-    def dense(self, matrix: Array) -> Array:
-        """From the kernel's matrix on a whole level."""
+    def dense(self, kernel: LevelKernel, lifted: Callable[[Array], Array]) -> Array:
+        """On a whole level. The function takes a matrix along the axis to one on all points."""
+        matrix = lifted(kernel.dense())
         if not self.varies:
             return self.weight * matrix
         factors = self.factors(self.weight.ravel())
@@ -96,8 +112,8 @@ class ConservativeStrand(Strand):
     def symmetric(self) -> bool:
         return self.kernel.self_adjoint
 
-    def coarsened(self, average: Callable[[Array], Array]) -> Self:
-        return super().coarsened(lambda weight: average(np.sqrt(weight)) ** 2)
+    def coarsened(self, averaging: Averaging) -> Self:
+        return replace(self, weight=averaging.averaged(np.sqrt(self.weight)) ** 2) if self.varies else self
 
     def factors(self, weights: NDArray) -> NDArray:
         return np.sqrt(weights)
@@ -105,13 +121,67 @@ class ConservativeStrand(Strand):
     def weighted(self, entries: NDArray, opposite: NDArray, here: Any, there: Any) -> tuple[NDArray, Any]:
         return entries * here * there, here * np.einsum("k...,k...->...", opposite, here - there)
 
-    def stencil(self, row: NDArray, entries: NDArray, opposite: NDArray, there: NDArray) -> NDArray:
-        bands = super().stencil(row, entries, opposite, there)
+    def _steadied(self, bands: NDArray, row: NDArray, there: NDArray) -> NDArray:
         if negative_rates(row).any():
-            for band, spring in zip(bands, bridges(row, list(there), _MILD_STEP)):
+            for band, spring in zip(bands, springs(row, list(there), _MILD_STEP)):
                 band -= spring
                 bands[REACH] += spring
         return bands
+
+
+@dataclass(frozen=True, eq=False)
+class FluxStrand(Strand):
+    """The weight is taken on the links, and multiplies the fluxes along them."""
+
+    # Below each point and above it. Only the finest level has them; others take the geometric mean of two points.
+    links: Sequence[Array] = ()
+
+    @classmethod
+    def with_links(
+        cls, axis: int, kernel: Kernel, weight: Array, links: Sequence[Array], partition: Partition
+    ) -> list[Strand]:
+        """Collective."""
+        whole = [np.ascontiguousarray(np.broadcast_to(link, partition.local_shape)) for link in links]
+        strands = cls.of(axis, kernel, weight, partition)
+        return [cls(axis, kernel, strand.weight, strand.mean, whole * strand.varies) for strand in strands]
+
+    @property
+    def symmetric(self) -> bool:
+        return self.kernel.self_adjoint and (self.kernel.order == 2 or not self.varies)
+
+    def scaled(self, factor: float) -> Self:
+        return self if factor == 1 else replace(super().scaled(factor), links=[factor * link for link in self.links])
+
+    def moved(self, move: Callable[[Array], Array]) -> Self:
+        return replace(super().moved(move), links=list(map(move, self.links)))
+
+    def coarsened(self, averaging: Averaging) -> Self:
+        if not self.varies:
+            return self
+        return replace(self, weight=averaging.averaged(np.sqrt(self.weight)) ** 2, links=())
+
+    def stencil(self, row: NDArray, entries: NDArray, opposite: NDArray, around: Around) -> NDArray:
+        if self.links:
+            below, above = (around(link / self.mean)[REACH] for link in self.links)
+        else:
+            roots = around(np.sqrt(self.weight / self.mean))
+            below, above = roots[REACH] * roots[REACH - 1], roots[REACH] * roots[REACH + 1]
+        jumps = entries - row.sum() * _MIDDLE.astype(row.dtype).reshape(-1, *[1] * below.ndim)
+        flux = np.cumsum(jumps[::-1], axis=0)[::-1] - jumps / 2
+
+        flux[REACH] -= flux.sum(axis=0) / 2
+        return entries * (below + above) / 2 + flux * (above - below)
+
+    def dense(self, kernel: LevelKernel, lifted: Callable[[Array], Array]) -> Array:
+        if not self.varies:
+            return super().dense(kernel, lifted)
+        points = np.arange(kernel.n)
+        beside = [
+            self.weight.take(kernel.ends.nearest_points(points + lag, kernel.n), -1 - self.axis) for lag in (-1, 1)
+        ]
+        links = self.links or [np.sqrt(self.weight * other) for other in beside]
+        below, above = (link.reshape(-1, 1) for link in links)
+        return (below + above) / 2 * lifted(kernel.dense()) + (above - below) * lifted(kernel.flux().dense())
 
 
 class DriftStrand(Strand):

@@ -14,6 +14,8 @@ from ..numerics.kernels import Kernel
 from ..parallel.convolution import isotropic_product
 from ..parallel.partition import Partition
 from ..parallel.product import AxisProduct, Product, axis_product
+from .domain import Domain
+from .stencil import Stencil
 
 AnyKernel = Kernel | IsotropicKernel
 
@@ -26,11 +28,32 @@ def plan(partition: Partition, axis: int | None, kernel: AnyKernel, scale: float
     return axis_product(partition, axis, kernel, scale)
 
 
+class _Severed:
+    """A product without the entries between neighbours that a thin wall parts."""
+
+    def __init__(self, whole: Product, stencils: Sequence[Stencil]) -> None:
+        self._whole, self._stencils = whole, stencils
+
+    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
+        self._whole.apply(x, y, add, transposed)
+        for stencil in self._stencils:
+            stencil.add(x, y, transposed)
+
+
+def severed_rates(domain: Domain, axis: int | None, kernel: AnyKernel) -> dict[int, list[Array]]:
+    """Collective. By axis, where there are thin walls: the rates of the jumps through them, from below and above."""
+    return {
+        own: [multiplied(-kernel.adjacent(own, side.direction), side.severed) for side in domain.sides(own)]
+        for own in (range(domain.grid.ndim) if axis is None else [axis])
+        if domain.inside and all(side.severed is not None for side in domain.sides(own))
+    }
+
+
 class Plans:
     """The products that an operator has planned. Its successor in time takes over those that it needs too."""
 
-    def __init__(self, partition: Partition, earlier: Plans | None = None) -> None:
-        self._partition = partition
+    def __init__(self, domain: Domain, earlier: Plans | None = None) -> None:
+        self._domain = domain
         self._offered: dict[tuple, Product] = earlier._used if earlier else {}
         self._used: dict[tuple, Product] = {}
 
@@ -40,8 +63,16 @@ class Plans:
         """Collective."""
         key = axis, kernel, scale
         if key not in self._used:
-            self._used[key] = self._offered.get(key) or plan(self._partition, *key)
+            self._used[key] = self._offered.get(key) or self._planned(*key)
         return Term(*key, self._used[key], left, right)
+
+    def _planned(self, axis: int | None, kernel: AnyKernel, scale: float) -> Product:
+        product = plan(self._domain.partition, axis, kernel, scale)
+        stencils = [
+            Stencil(self._domain, own, [scale * below, 0, scale * above])
+            for own, (below, above) in severed_rates(self._domain, axis, kernel).items()
+        ]
+        return _Severed(product, stencils) if stencils else product
 
 
 @dataclass(frozen=True, eq=False)

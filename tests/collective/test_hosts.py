@@ -1,7 +1,6 @@
 """Inside a host's own PETSc code."""
 
 import dense
-import dense_family
 import numpy as np
 import pytest
 from dense import WORLD
@@ -66,7 +65,7 @@ def test_the_method_follows_a_mat_that_comes_later():
     ksp = PETSc.KSP().create()
     riesz.configure(ksp)
     ksp.setOperators(riesz.create_operator(GRID, ORDERS, velocity=(30, 0)))
-    assert_solves(ksp, dense_family.matrix(GRID, ORDERS, velocity=(30, 0)))
+    assert_solves(ksp, dense.of_operator(GRID, orders=ORDERS, velocity=(30, 0)))
 
 
 def test_pc_type_mg_stays_in_the_database(options):
@@ -93,7 +92,7 @@ def test_diagonal_scale():
     "keys", [{"diffusivity": 50.0}, {"diffusivity": 0.0, "velocity": (300, -100), "scheme": "grunwald"}]
 )
 def test_a_hosts_sparse_matrix_is_taken_into_account(keys):
-    mat, sparse = riesz.create_operator(GRID, ORDERS), dense_family.matrix(GRID, 2, **keys)
+    mat, sparse = riesz.create_operator(GRID, ORDERS), dense.of_operator(GRID, orders=2, **keys)
     riesz.add_sparse(mat, assembled(sparse, mat), 2)
     twin = mat.duplicate(copy=True)
     twin.scale(-1)
