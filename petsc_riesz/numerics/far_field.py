@@ -59,8 +59,13 @@ class Shells:
 
     def _group(self, kernel: Kernel | IsotropicKernel) -> None:
         alike = defaultdict(list)
-        for number, piece in enumerate(self.pieces):
-            alike[tuple(Resolution.of(piece, self.grid, axis, kernel.tempering) for axis in self.axes)].append(number)
+        resolutions = [
+            [Resolution.of(piece, self.grid, a, kernel.tempering) for a in self.axes] for piece in self.pieces
+        ]
+        if self.grid.ndim == 1:  # on a single line a call costs more than its arithmetic, so one family serves all
+            resolutions = [[Resolution(*np.max(resolutions, axis=(0, 1)).tolist())]] * len(resolutions)
+        for number, resolution in enumerate(resolutions):
+            alike[tuple(resolution)].append(number)
         self.families: list[Family] = []
         self._members = list(map(np.array, alike.values()))
         self.family_of, self.place_of = np.zeros((2, len(self.pieces)), int)
@@ -87,7 +92,7 @@ class Shells:
         self._signs = np.zeros(len(self.pieces))
         for number, (family, members) in enumerate(zip(self.families, self._members)):
             rules = {axis: Polynomial(panels, 1) for axis, panels in family.panels.items()}
-            sums[number] = Batch(family, np.arange(len(members)), rules, self.lines(())).sum(one, False).arrivals
+            sums[number] = Batch(family, np.arange(len(members)), rules, self.lines(())).sum(one).arrivals
             flat = sums[number].reshape(len(members), -1)
             self.masses[members], self._signs[members] = np.abs(flat).max(axis=1), np.sign(flat.sum(axis=1))
         weights = self.remainder(self.masses, np.zeros(len(self.pieces))).weights

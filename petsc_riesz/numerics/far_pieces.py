@@ -7,7 +7,7 @@ Pieces that need as many points are summed together, so arrays are indexed [piec
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -35,6 +35,7 @@ _PANELS_IN_A_RISE = 2  # of a window
 # Jumps in a piece are a wave if they cut over this share of its cells, or more than both so many surfaces and
 # so many scattered wells would.
 _CROWDED, _SURFACES, _SCATTERED = 0.25, 4, 2**14
+_PEAKED, _ONE_PEAK = 2**10, 16  # likewise the cells that peaks may lie in: on all lines, and on any one row of cells
 _ALL_PIECES, _ALL_CROSSINGS = 2**16, 2**16  # as in an `Allowance`, shared among the cells of a piece that are cut
 _TIER = 8  # their number is rounded up to a power of this, so that many share an allowance
 _LEAVES_AT_ONCE = 2**14
@@ -134,8 +135,20 @@ class Batch:
     the data jumps or has a peak gets a quadrature of its own.
     """
 
-    def __init__(self, family: Family, members: NDArray, rules: Mapping[int, Rule], lines: Sequence[Array]) -> None:
-        """`lines` are the coordinates on the other axes, shaped to broadcast against [z, y, x]."""
+    def __init__(
+        self,
+        family: Family,
+        members: NDArray,
+        rules: Mapping[int, Rule],
+        lines: Sequence[Array],
+        searched: Collection[int] = (),
+    ) -> None:
+        """`lines` are the coordinates on the other axes, shaped to broadcast against [z, y, x].
+
+        If some axes are `searched` for jumps and peaks, the cells have no width along the other lattices.
+        """
+        self._search = bool(searched)
+        self._wide = [a for a, rule in rules.items() if isinstance(rule, Lattice) and a in (searched or rules)]
         self._grid = grid = family.grid
         self._knots = {axis: family.knots[axis][members] for axis in rules}
         self._factors: dict[int, Array] = {}
@@ -146,19 +159,20 @@ class Batch:
             knots, factor = self._knots[axis], family.factors[axis][members]
             places = family.places(axis, rule.points)[members]
             points[axis], widths[axis] = _along(places, axis, grid.ndim), 0.0
-            if isinstance(rule, Lattice):
+            if axis in self._wide:
                 widths[axis] = _along(family.widths(axis)[members] / rule.count, axis, grid.ndim)
+            if isinstance(rule, Lattice):
                 self._lattices[axis] = rule, _along(window(knots, places), axis, grid.ndim)
             else:
                 factor = factor * window(knots, family.nodes[axis][members])[:, None, None] @ rule.weights
             self._factors[axis] = factor
         self._cells = Boxes.around(points, widths)
+        self._count = math.prod(rule.count for rule in rules.values())  # of a piece's cells on one line
         self._summed = tuple(-1 - axis for axis in rules)
 
-    def sum(self, field: SpatialField, search: bool) -> Sums:
-        """Peaks are found only with a `search`."""
+    def sum(self, field: SpatialField) -> Sums:
         samples = values = np.broadcast_to(field(self._cells.centres), self._cells.shape)
-        quadratures, crowded = self._quadratures(field, search)
+        quadratures, crowded = self._quadratures(field)
         for leaves in quadratures:
             values = leaves.placed(np.zeros(len(leaves.cut)), values, values.shape)
         sampled, in_leaves = np.abs(values).mean(axis=self._summed, keepdims=True), np.zeros(())
@@ -172,8 +186,7 @@ class Batch:
         doubt: Array = np.zeros(len(samples))
         if crowded.any():
             alike = np.ptp(samples, self._summed, keepdims=True) == 0
-            one_sample = 1 / math.prod(samples.shape[axis] for axis in self._summed)
-            doubt = np.where(alike, 1.0, one_sample) * crowded
+            doubt = np.where(alike, 1.0, 1 / self._count) * crowded
         arrivals = summed_products(values, self._factors)
         if not quadratures:
             return Sums(arrivals, sampled, doubt, 0.0)
@@ -181,42 +194,47 @@ class Batch:
         share = in_leaves / np.maximum(sampled + in_leaves, np.finfo(float).tiny)
         return Sums(arrivals, sampled + in_leaves, doubt, _LEAF_ERROR * share * np.abs(arrivals))
 
-    def _quadratures(self, field: SpatialField, search: bool) -> tuple[list[Leaves], Flags]:
-        """Also, for each piece and line, whether its jumps are so many that they are sampled as a wave is."""
+    def _quadratures(self, field: SpatialField) -> tuple[list[Leaves], Flags]:
+        """Also, for each piece and line, whether its jumps or peaks are so many that they are sampled as a wave is."""
         cells, found = self._cells, []
-        crowded = np.zeros(cells.shape[0], bool)
-        if not (field.jumps or search) or 0 in cells.shape:
+        crowded = np.zeros((), bool)
+        if not (field.jumps or self._search) or 0 in cells.shape:
             return [], crowded
-        cut = _cut(field, cells)
-        if search:
-            spans = np.where(cut, 0, peaks.ranges(field, cells))
-            narrow = np.flatnonzero(peaks.on_peaks(spans, list(self._lattices)) & ~cut)
-            if len(narrow):
-                found.append(peaks.quadrature(field, Leaves.whole(cells, narrow)))
+        cut, across = _cut(field, cells), field.axes - set(self._factors)
+        lines = math.prod(self._grid.shape[axis] for axis in across)
+        counts = [self._lattices[axis][0].count for axis in self._wide]
+        if self._search:
+            narrow = peaks.on_peaks(np.where(cut, 0, peaks.ranges(field, cells)), self._wide) & ~cut
+            crowded = self._crowded(narrow, max(_PEAKED / lines, _ONE_PEAK * self._count / math.prod(counts)))
+            # A peak lies on few of the lines, and a ridge, which lies on all, takes few parts.
+            found += [
+                peaks.quadrature(field, some, count * lines**0.5) for count, some in self._tiers(narrow & ~crowded)
+            ]
         if cut.any():
-            across = field.axes - set(self._factors)
-            lines = math.prod(self._grid.shape[axis] for axis in across)
-            # Each line decides for itself. A jump along it cuts all its cells, and is no wave.
+            # A jump along a line cuts all its cells, and is no wave.
             crossed = _cut(field, cells.flattened(across)) if across else cut
-            crowded = crossed.sum(axis=self._summed, keepdims=True) > self._most_cut(lines)
-            found += self._leaves(field, cut & ~crowded, lines)
+            section = self._count / min(counts, default=1)
+            wavy = self._crowded(crossed, max(_SURFACES * section, _SCATTERED / lines))
+            found += [self._leaves(field, some, count, lines) for count, some in self._tiers(cut & ~wavy)]
+            crowded = crowded | wavy
         return found, crowded
 
-    def _most_cut(self, lines: int) -> float:
-        """The cells of a piece on one line that may get leaves."""
-        cells = math.prod(self._cells.shape[axis] for axis in self._summed)
-        section = cells / min((lattice.count for lattice, _ in self._lattices.values()), default=1)
-        return min(_CROWDED * cells, max(_SURFACES * section, _SCATTERED / lines))
+    def _crowded(self, chosen: Flags, most: float) -> Flags:
+        """Whether too many cells of a piece are chosen. Each line decides for itself, so the ranks do not matter."""
+        return chosen.sum(axis=self._summed, keepdims=True) > min(_CROWDED * self._count, most)
 
-    def _leaves(self, field: SpatialField, cut: Flags, lines: int) -> Iterator[Leaves]:
-        """The fewer cells of a piece are cut on a line, the more leaves each may have."""
-        counts = cut.sum(axis=self._summed, keepdims=True)
+    def _tiers(self, chosen: Flags) -> Iterator[tuple[float, Leaves]]:
+        """The chosen cells, in groups by about how many their piece has on their line."""
+        counts = chosen.sum(axis=self._summed, keepdims=True)
         tiers = _TIER ** np.ceil(np.log(counts.clip(min=1)) / math.log(_TIER))
         for tier in np.unique(tiers[counts > 0]):
-            shares = np.clip([_ALL_PIECES / tier, _ALL_CROSSINGS / (tier * lines)], 1, field.jumps.detail)
-            allowance = Allowance(*map(int, shares))
-            whole = Leaves.whole(self._cells, np.flatnonzero(cut & (tiers == tier)))
-            yield gauss_points(field.jumps, divided(field.jumps, whole, allowance), self._lattices, allowance)
+            yield tier, Leaves.whole(self._cells, np.flatnonzero(chosen & (tiers == tier)))
+
+    def _leaves(self, field: SpatialField, cells: Leaves, count: float, lines: int) -> Leaves:
+        """The fewer cells are cut, the more leaves each may have."""
+        shares = np.clip([_ALL_PIECES / count, _ALL_CROSSINGS / (count * lines)], 1, field.jumps.detail)
+        allowance = Allowance(*map(int, shares))
+        return gauss_points(field.jumps, divided(field.jumps, cells, allowance), self._wide, allowance)
 
     def _deposit(self, leaves: Leaves, amounts: Array, shape: tuple[int, ...]) -> Array:
         """What these amounts at the leaves weigh at the nodes: along a lattice the panels', and else the cell's."""

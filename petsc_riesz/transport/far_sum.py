@@ -46,7 +46,6 @@ _JUMPY = 4  # samples that one costs if its cell is searched for jumps
 _WORST = 1 / 8  # pieces are refined together if their errors are within this share of the greatest
 _RIVALLING = 1 / 4  # of a piece's greatest error. Of the axes with as much, one is refined
 _FLAT = 1e-3  # the `spread` of normals within which they count as one direction
-_VAST = 1e75  # stands for a range that has no bound
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,6 @@ class _Plan:
 
     family: int
     numbers: NDArray
-    search: bool
     rule: Batch
     rivals: list[list[Batch]]
 
@@ -73,7 +71,7 @@ class FarSum:
         self._sample_cost = _JUMPY if field.jumps else 1
         count = len(shells.pieces)
         self._rungs = np.zeros((count, len(self._varying)), int)
-        self._searched = np.zeros(count, bool)  # whether it is known to need a search for jumps and peaks
+        self._searched = np.zeros(self._rungs.shape, bool)  # the axes along which jumps and peaks are sought
         self._doubts = np.zeros(count)
         self._sums: dict[int, Array] = {}  # for each family
         self._errors, self._sizes, self._amounts = np.zeros(self._rungs.shape), np.zeros(count), np.zeros(count)
@@ -91,7 +89,7 @@ class FarSum:
         self._evaluate(field, self._plans)
         self._spent = self._costs(self._rungs).sum()
         # How wrong a piece's sum could be at worst.
-        bounds = peaks.ranges(field, self._shells.boxes).clip(max=_VAST) * self._shells.masses
+        bounds = peaks.ranges(field, self._shells.boxes).clip(max=peaks.VAST) * self._shells.masses
         wanted, examined = np.zeros(self._rungs.shape, bool), np.zeros(len(bounds), bool)
         while True:
             own = self._errors.sum(axis=1) + bounds * np.where(self._unsampled, 1, self._doubts)
@@ -149,8 +147,8 @@ class FarSum:
     def _planned(self, chosen: Flags) -> Iterator[_Plan]:
         alike, samples = defaultdict(list), self._samples(self._rungs)
         for number in np.flatnonzero(chosen):
-            alike[self._shells.family_of[number], self._searched[number], *self._rungs[number]].append(number)
-        for (family, search, *rungs), numbers in alike.items():
+            alike[self._shells.family_of[number], tuple(self._searched[number]), *self._rungs[number]].append(number)
+        for (family, _, *rungs), numbers in alike.items():
             at_once = max(int(_AT_ONCE / samples[numbers[0]]), 1)
             for first in range(0, len(numbers), at_once):
                 some = np.array(numbers[first : first + at_once])
@@ -160,7 +158,7 @@ class FarSum:
                     for axis, rung in ladder.items()
                     if rung
                 ]
-                yield _Plan(family, some, search, self._batch(some, ladder), rivals)
+                yield _Plan(family, some, self._batch(some, ladder), rivals)
 
     def _batch(self, numbers: NDArray, rungs: dict[int, int], changed: int = 0, rival: int = 0) -> Batch:
         """With a `rival` of the rule on the axis that is `changed`."""
@@ -169,12 +167,13 @@ class FarSum:
         rules |= {
             axis: panels.rule(family.panels[axis], rung, rival * (axis == changed)) for axis, rung in rungs.items()
         }
-        return Batch(family, self._shells.place_of[numbers], rules, self._lines)
+        searched = np.compress(self._searched[numbers[0]], self._varying).tolist()
+        return Batch(family, self._shells.place_of[numbers], rules, self._lines, searched)
 
     def _evaluate(self, field: SpatialField, plans: Sequence[_Plan]) -> None:
         with together(self._comm), np.errstate(over="ignore", invalid="ignore"):
             for plan in plans:
-                sums, amounts, doubts, scatter = plan.rule.sum(field, plan.search)
+                sums, amounts, doubts, scatter = plan.rule.sum(field)
                 if plan.family not in self._sums:
                     members = np.count_nonzero(self._shells.family_of == plan.family)
                     self._sums[plan.family] = np.zeros((members, *sums.shape[1:]))
@@ -182,7 +181,7 @@ class FarSum:
                 self._sizes[plan.numbers], self._amounts[plan.numbers] = _largest(sums), _largest(amounts)
                 self._doubts[plan.numbers] = _largest(doubts)
                 for place, rivals in enumerate(plan.rivals):
-                    difference = np.max([np.abs(rival.sum(field, plan.search).arrivals - sums) for rival in rivals], 0)
+                    difference = np.max([np.abs(rival.sum(field).arrivals - sums) for rival in rivals], 0)
                     self._errors[plan.numbers, place] = _largest(np.maximum(difference - scatter, 0))
         table = self._greatest(np.ascontiguousarray(np.c_[self._sizes, self._amounts, self._doubts, self._errors]))
         self._sizes, self._amounts, self._doubts, self._errors = table[:, 0], table[:, 1], table[:, 2], table[:, 3:]
@@ -201,7 +200,7 @@ class FarSum:
         cut = cut_boxes(field.jumps, boxes)
         uncut = np.setdiff1d(np.arange(len(wanted)), cut)
         if len(uncut):
-            wanted[uncut] = peaks.hide_peaks(field, boxes.chosen(uncut))[:, None]
+            wanted[uncut] = peaks.narrow_axes(field, boxes.chosen(uncut))[:, self._varying]
         if len(cut):
             moments = field.jumps.normals(boxes.chosen(cut)).moments
             wanted[cut] = (spread(moments) > _FLAT)[:, None]
@@ -211,8 +210,7 @@ class FarSum:
 
     def _unseen(self, wanted: Flags) -> Flags:
         """The pieces whose present rules could miss a jump or a peak."""
-        ready = self._searched[:, None] & (self._rungs >= panels.FIRST_LATTICE)
-        return np.any(wanted & ~ready, axis=1)
+        return np.any(wanted & ~self._searched, axis=1)
 
     def _refine(self, field: SpatialField, errors: Array, wanted: Flags, size: float) -> bool:
         """Give the worst pieces finer rules, unless that is needless or too dear."""
@@ -225,20 +223,20 @@ class FarSum:
         rungs = self._rungs.copy()
         rungs[unsampled] = 1
         rungs[unseen] = np.maximum(rungs, panels.FIRST_LATTICE * wanted)[unseen]
-        rungs[worst, self._coarse_axes(wanted)[worst]] += 1
+        rungs[worst, self._coarse_axes()[worst]] += 1
         chosen, costs = unsampled | unseen | worst, self._costs(rungs)
         self._spent += costs[chosen].sum()
         enough = error <= _ACCEPTABLE / 2 * size and costs.sum() > self._budget(_AMPLE)
         if enough or not chosen.any() or not self._affordable(rungs):
             return False
-        self._rungs, self._searched, self._plans = rungs, self._searched | unseen, []
+        self._rungs, self._searched, self._plans = rungs, self._searched | (wanted & unseen[:, None]), []
         self._evaluate(field, list(self._planned(chosen)))
         return True
 
-    def _coarse_axes(self, wanted: Flags) -> NDArray:
+    def _coarse_axes(self) -> NDArray:
         """For each piece, the axis to refine. A single fine one cancels a wave, but jumps want compact cells."""
         rivalling = self._errors >= _RIVALLING * self._errors.max(axis=1, keepdims=True)
-        preference = np.where(wanted.all(axis=1, keepdims=True), -self._rungs, self._rungs)
+        preference = np.where(self._searched.all(axis=1, keepdims=True), -self._rungs, self._rungs)
         return np.argmax(np.where(rivalling, preference, -np.inf), axis=1)
 
     def _affordable(self, rungs: NDArray) -> bool:

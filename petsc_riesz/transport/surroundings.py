@@ -40,7 +40,7 @@ class Surroundings:
         gap = min((width / 2 for width in widths if width), default=math.inf)
         reaches_far = kernel.order < 2 and gap < math.inf and gap * kernel.tempering < TEMPERED_REACH
         knots = np.array([innermost(grid, a, width * reaches_far) for a, width in enumerate(widths)])
-        self._near = near = NearLattice(domain, margins, knots, local=kernel.order == 2)
+        self._near = near = NearLattice(domain, axes, margins, knots, local=kernel.order == 2)
         wider = {"grid": near.wide.grid} if axis is None else {"n": near.wide.grid.shape[axis]}
         self._product = plan(near.wide.partition, axis, replace(kernel, **wider))
         self._shells = Shells(kernel, grid, axes, widths, domain.partition.box) if reaches_far else None

@@ -64,10 +64,18 @@ def test_a_peak_is_found_on_a_slope():
     assert at_centre(exterior, 1.2, 2, 63) == pytest.approx(1e3 * math.pi * poisson(10, 1.2, 2), rel=1e-3)
 
 
-def test_a_set_between_the_lines_of_the_grid_counts_by_its_area():
+@pytest.mark.parametrize("direction", [(1, 0), (0.6, 0.8)])
+def test_a_narrow_ridge_counts_along_its_whole_length(direction):
+    exterior = "exp(-(({}*x + {}*y - 9)/1e-3)^2)".format(*direction)
+    along = quad(lambda y: poisson(math.hypot(9, y), 1.2, 2), -math.inf, math.inf)[0]
+    assert at_centre(exterior, 1.2, 2, 63) == pytest.approx(1e-3 * math.sqrt(math.pi) * along, rel=1e-3)
+
+
+@pytest.mark.parametrize("spot", ["(hypot({}) < {})", "exp(-(hypot({})/{})^2)"])
+def test_a_spot_between_the_lines_of_the_grid_counts_by_its_area(spot):
     """With a periodic y, the mean over y solves the problem on an interval."""
     keys = {"orders": [1.2, 1.7], "bounds": [(-1, 1), (0, 1)], "edges": ["absorbing", "periodic"]}
-    exterior = "(hypot(x - 7, y - 0.5) < 0.01) + (hypot(x + 1.2, y - 0.2) < 0.002)"
+    exterior = spot.format("x - 7, y - 0.5", 0.01) + " + " + spot.format("x + 1.2, y - 0.2", 0.002)
     u = riesz.solve(riesz.Problem(exterior=exterior, **keys), (199, 10), settings=TIGHT).array()
     expected = math.pi * (0.01**2 * poisson(7, 1.2, 1) + 0.002**2 * poisson(1.2, 1.2, 1))
     assert u[99].mean() == pytest.approx(expected, rel=1e-3)
@@ -249,6 +257,8 @@ def test_functions_of_time_times_functions_of_space_are_summed_once(monkeypatch)
     "order, exterior, message",
     [
         (0.5, "abs(x)^0.5", "it grows too fast to sum"),
+        (1.2, "cos(32*pi*x)", "next to the domain it has waves that are too short for the grid: .* axis x"),
+        (1.2, "5 + sin(333*x)", "next to the domain it has waves"),
         (0.05, "sin(log(abs(x)))", "it cannot be summed accurately: it does not settle"),
         pytest.param(0.5, "x*sin(x)", "it cannot be summed accurately: it varies too", marks=pytest.mark.slow),
         pytest.param(1, "abs(sin(3*x)) < 1e-6", "it cannot be summed accurately", marks=pytest.mark.slow),
