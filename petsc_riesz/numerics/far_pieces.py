@@ -34,9 +34,9 @@ _PANELS_IN_A_RISE = 2  # of a window
 
 # Jumps in a piece are a wave if they cut over this share of its cells, or more than both so many surfaces and
 # so many scattered wells would.
-_CROWDED, _SURFACES, _SCATTERED = 0.25, 4, 2**14
+_CROWDED, _SURFACES, _SCATTERED = 0.25, 4, 2**13
 _PEAKED, _ONE_PEAK = 2**10, 16  # likewise the cells that peaks may lie in: on all lines, and on any one row of cells
-_ALL_PIECES, _ALL_CROSSINGS = 2**16, 2**16  # as in an `Allowance`, shared among the cells of a piece that are cut
+_IN_FULL = 8  # so many cut cells of a piece get all the detail that is worth having, and more cells share it
 _TIER = 8  # their number is rounded up to a power of this, so that many share an allowance
 _LEAVES_AT_ONCE = 2**14
 _LEAF_ERROR = 4e-4  # of what they hold: the most by which the leaves of two lattices differ on a small ball
@@ -232,7 +232,7 @@ class Batch:
 
     def _leaves(self, field: SpatialField, cells: Leaves, count: float, lines: int) -> Leaves:
         """The fewer cells are cut, the more leaves each may have."""
-        shares = np.clip([_ALL_PIECES / count, _ALL_CROSSINGS / (count * lines)], 1, field.jumps.detail)
+        shares = np.clip(field.jumps.detail * _IN_FULL / np.array([count, count * lines]), 1, field.jumps.detail)
         allowance = Allowance(*map(int, shares))
         return gauss_points(field.jumps, divided(field.jumps, cells, allowance), self._wide, allowance)
 

@@ -41,7 +41,7 @@ _AT_ONCE = 2**20
 _BLIND = 2**12  # in each of the first shells' pieces, to begin with, for data that has no enclosures
 _FIRST_SHELLS = 6
 _WEIGHING = 8  # samples that it costs to weigh a point of a rule
-_JUMPY = 4  # samples that one costs if its cell is searched for jumps
+_JUMPY = 6  # samples that one costs if its cell is searched for jumps
 
 _WORST = 1 / 8  # pieces are refined together if their errors are within this share of the greatest
 _RIVALLING = 1 / 4  # of a piece's greatest error. Of the axes with as much, one is refined
