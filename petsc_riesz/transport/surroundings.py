@@ -16,6 +16,7 @@ import numpy as np
 
 from ..numerics.far_field import Shells
 from ..numerics.grid import Array, Grid
+from ..numerics.mean_flux import MeanFlux
 from ..numerics.shells import TEMPERED_REACH, innermost
 from ..numerics.spatial import SpatialField
 from ..parallel.agree import extremes
@@ -27,6 +28,8 @@ from .terms import plan
 _MARGIN = 0.25  # of the box's width: how far the lattice goes on beyond it
 _LEAST_MARGIN = 12  # points. The window falls over half of them, which is smooth enough for the lattice
 _LONGEST = 16  # times its width, that a box's length may be before the margin grows with it
+# An error in a flux is not bounded by the maximum principle: it moved u up to ten times as much as one in a rate.
+_FLUX_STRICTNESS = 10
 
 
 class Surroundings:
@@ -44,6 +47,7 @@ class Surroundings:
         wider = {"grid": near.wide.grid} if axis is None else {"n": near.wide.grid.shape[axis]}
         self._product = plan(near.wide.partition, axis, replace(kernel, **wider))
         self._shells = Shells(kernel, grid, axes, widths, domain.partition.box) if reaches_far else None
+        self._strictness = _FLUX_STRICTNESS if isinstance(kernel, MeanFlux) else 1
         self._sums: dict[frozenset[int], FarSum] = {}
         if self._shells:
             piles_up = axis is not None and kernel.folds_arrivals and kernel.ends.walled
@@ -78,7 +82,7 @@ class Surroundings:
         # Where next to nothing arrives, the first of these is a ratio of rounding errors.
         level = min(self._greatest(np.abs(near) / self._rate), extremes(np.abs(values), comm)[1])
         checked = replace(data, values=partial(finite, data))
-        far, mean = self._sums[data.axes](checked, level / self._far_share)
+        far, mean = self._sums[data.axes](checked, level / self._far_share / self._strictness)
         # The scheme differs from the integral in the first shell. This term keeps a constant exactly.
         return near + far + self._shortfall * mean
 

@@ -208,6 +208,7 @@ def test_data_that_is_level_across_a_channel_gives_the_answer_on_an_interval(acr
         {"orders": [0.4, 1.3], "skew": [0.6, 0], "edges": [["absorbing", "open"], ["reflecting", "absorbing"]]},
         {"orders": 0.5, "isotropic": True, "edges": [["open", "absorbing"], ["reflecting", "open"]]},
         {"orders": 0.05, "isotropic": True},
+        {"orders": [1.1, 1.7], "skew": [0.5, 0], "form": "flux", "diffusivity": "1 + 3*x*y"},
         {"orders": 1.1, "isotropic": True, "tempering": 10, "bounds": [(0, 1), (0, 3)]},
     ],
 )
@@ -226,6 +227,17 @@ def test_a_wall_under_skew_mirrors_the_jumps_from_far_away(skew):
     # A jump that is longer than there and back leaves again.
     rate = strength * quad(lambda y: (y**-0.6 - (y + 2) ** -0.6) / 0.6, 5, 5.1)[0]
     assert mass == pytest.approx(1e-6 * rate, rel=5e-3)
+
+
+@pytest.mark.parametrize("skew", [0, 0.7])
+def test_the_flux_form_feels_a_wave_from_far_away(skew):
+    """Its flux is K times the derivative of order 0.6, so the source has two terms that are known."""
+    symbol = 3**1.6 * (1 + 1j * skew * math.tan(0.8 * math.pi))
+    amplitudes = symbol, symbol / 3j
+    rate, flux = (f"{abs(z)}*cos(3*x + {np.angle(z)})" for z in amplitudes)
+    keys = dict.fromkeys(("exterior", "exact"), "cos(3*x)") | {"source": f"(1 + 3*x)*{rate} + 3*{flux}"}
+    problem = riesz.Problem(orders=1.6, skew=skew, form="flux", diffusivity="1 + 3*x", **keys)
+    assert riesz.solve(problem, 255, settings=TIGHT).error_max < 1e-4
 
 
 @pytest.mark.parametrize("isotropic", [False, True])
