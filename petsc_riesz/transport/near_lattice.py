@@ -4,38 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..numerics import peaks
-from ..numerics.cells import Boxes, Indices, Leaves, Points, picked
+from ..numerics.cells import Indices, Leaves, Points, picked
 from ..numerics.grid import AXIS_NAMES, Array, Box, Grid, along
 from ..numerics.shells import window
 from ..numerics.spatial import SpatialField
-from ..numerics.subdivision import Allowance, cut_boxes, divided, gauss_points
+from ..numerics.subdivision import Allowance, divided, gauss_points
 from ..parallel.agree import together
 from ..parallel.partition import Partition
 from .domain import Domain
+from .survey import Survey
 
 BEYOND = 1e-7  # of a spacing: a datum on the edge is taken so far outside it
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples give each cell a place of its own, which no wave keeps step with
-# Data there that lies outside the values at the two nearest points, by this share of its whole range, is a wave with
-# under three points in a period; unless that is so small a share of its size as not to matter.
-_UNRESOLVED, _FAINT = 0.3, 1e-3
-
-
-class _Survey(NamedTuple):
-    """Of the data in one rank's cells outside the domain."""
-
-    cut: Indices  # the flat indices of those that a jump cuts
-    narrow: Indices  # and of the others that a peak lies in
-    height: float  # of the highest peak
-    overshoots: Array  # in the rest, for each axis: how far the data between two points lies outside their values
-    extremes: Array  # minus the least and plus the greatest of that data
 
 
 def finite(data: Any, points: Points, needed: Any = True) -> Array:
@@ -119,8 +105,9 @@ class NearLattice:
         comm = self.wide.partition.comm
         with together(comm):
             values = np.ascontiguousarray(finite(field, self._points, self.outside) * self.window)
-            survey = self._survey(field)
-        self._refuse_waves(survey, values)
+            survey = Survey(field, self._domain.grid, self._box, self._on_edge if self._local else self.outside)
+            survey.look_between_points(self._axes, self.window, ~self._on_edge)
+        survey.refuse_waves(comm, np.abs(values).max(initial=0))
         cut, narrow = survey.cut, survey.narrow
         counts = comm.allreduce(np.array([len(cut), len(narrow)]))
         if not counts.any():
@@ -136,49 +123,6 @@ class NearLattice:
             moments = [self._average(field, leaves, values) for leaves in quadratures]
         self._shift(values, moments)
         return values
-
-    def _padded(self, field: SpatialField) -> tuple[Boxes, tuple[slice, ...]]:
-        """This rank's cells with a halo, so that all ranks would judge a cell alike, and where its own lie in them."""
-        grid, halo = self._domain.grid, peaks.HALO
-        padded = tuple(range(points.start - halo, points.stop + halo) for points in self._box)
-        own = tuple(slice(halo, -halo) if axis in field.axes else slice(None) for axis in range(grid.ndim))[::-1]
-        return Boxes.around(grid.coordinates(padded), grid.spacing).seen_along(field.axes), own
-
-    def _survey(self, field: SpatialField) -> _Survey:
-        if not (field.axes and self.outside.size):
-            return _Survey(np.zeros(0, int), np.zeros(0, int), 0.0, np.zeros(len(self._box)), np.full(2, -np.inf))
-        cells, own = self._padded(field)
-        cut = np.zeros(cells.shape, bool)
-        cut.reshape(-1)[cut_boxes(field.jumps, cells)] = True
-        spans = np.where(cut, 0, peaks.ranges(field, cells))
-        narrow = peaks.on_peaks(spans, sorted(field.axes)) & ~cut
-        wanted = self._on_edge if self._local else self.outside
-        sampled = wanted & ~self._on_edge & ~(cut | narrow)[own]
-        overshoots, extremes = np.zeros(len(self._box)), np.full(2, -np.inf)
-        if sampled.any():
-            at_points = np.broadcast_to(field(cells.centres), cells.shape)
-            for axis in field.axes.intersection(self._axes):
-                places, h = list(cells.centres), self._domain.grid.spacing[axis]
-                places[axis] = places[axis] + h / 2 * (places[axis] / h * _GOLDEN % 1)
-                between = np.broadcast_to(field(places), cells.shape)[own]
-                pair = at_points[own], np.roll(at_points, -1, -1 - axis)[own]
-                with np.errstate(all="ignore"):
-                    overshoot = np.abs(between - between.clip(np.minimum(*pair), np.maximum(*pair)))
-                    overshoots[axis] = _greatest(overshoot * self.window, sampled)
-                extremes = np.maximum(extremes, [_greatest(-between, sampled), _greatest(between, sampled)])
-        cut, narrow = cut[own] & wanted, narrow[own] & wanted
-        return _Survey(np.flatnonzero(cut), np.flatnonzero(narrow), _greatest(spans[own], narrow), overshoots, extremes)
-
-    def _refuse_waves(self, survey: _Survey, values: Array) -> None:
-        """Those that the lattice would take for longer ones."""
-        found = np.r_[survey.extremes, np.abs(values).max(initial=max(survey.height, 0)), survey.overshoots]
-        self.wide.partition.comm.Allreduce(MPI.IN_PLACE, found, MPI.MAX)
-        span, size, overshoots = found[0] + found[1], found[2], found[3:]
-        if overshoots.max() > max(_UNRESOLVED * span, _FAINT * size):
-            axis = AXIS_NAMES[overshoots.argmax()]
-            raise InputError(
-                f"next to the domain it has waves that are too short for the grid: use more points on axis {axis}"
-            )
 
     def _clipped(self, chosen: Indices) -> Leaves:
         """The cells at these flat indices, each as one leaf. Those next to the domain end at their points."""
@@ -224,8 +168,3 @@ class NearLattice:
                 moment.reshape(-1)[cells] = found[axis]
             below, own, above = self.wide.around(moment * free, axis, 1)
             values += below.clip(min=0) - np.abs(own) - above.clip(max=0)
-
-
-def _greatest(values: Array, where: NDArray[np.bool_]) -> float:
-    """Of those that are finite."""
-    return np.broadcast_to(values, where.shape).max(where=where & np.isfinite(values), initial=-np.inf)
