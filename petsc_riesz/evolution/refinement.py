@@ -12,7 +12,7 @@ from petsc4py import PETSc
 
 from ..config.settings import Settings
 from ..errors import InputError
-from ..numerics.grid import Box, Grid
+from ..numerics.grid import Array, Box, Grid, along
 from ..parallel.window import Window
 from ..plugin.machine import check_memory, mpi_comm
 from ..problems.problem import Problem
@@ -77,7 +77,8 @@ def refine(
 
 def _levels(problem: Problem, what: str, times: int) -> Iterator[tuple[Grid, int]]:
     grid = problem.grid
-    extra = [int(ends.absorbs) for ends in grid.ends]  # an absorbing axis has one cell more than points
+    # An axis with two absorbing ends has one cell more than points. With one, its spacing is only nearly halved.
+    extra = [int(ends.cells(0)) for ends in grid.ends]
     cells = [max(2, -(-(n + more) // 2**times)) for n, more in zip(grid.shape, extra)]
     for level in range(times + 1):
         shape = grid.shape if what == "time" else [count * 2**level - more for count, more in zip(cells, extra)]
@@ -91,12 +92,16 @@ def _difference(coarse: Result, fine: Result) -> tuple[float, float]:
     values = np.ascontiguousarray(fine.local.T)
     if fine.grid != coarse.grid:
 
-        def around(box: Box) -> list[np.ndarray]:
-            """A coarse point lies on a fine one between absorbing edges, and otherwise between two."""
-            return [np.arange(2 * p.start, 2 * p.stop) | ends.absorbs for p, ends in zip(box, fine.grid.ends)]
+        def places(box: Box) -> list[Array]:
+            """Of the coarse points, as indices of the fine ones. They lie on one, or between two."""
+            offsets = [x - fine.grid.position(axis, 0) for axis, x in enumerate(coarse.grid.axes(box))]
+            return [np.clip(x / h, 0, n - 1) for x, h, n in zip(offsets, fine.grid.spacing, fine.grid.shape)]
 
-        block = Window(fine.partition, around, coarse.partition).gather(values)
-        pairs = block.reshape([size for n in block.shape for size in (n // 2, 2)])
-        axes = tuple(range(1, pairs.ndim, 2))
-        values = pairs.mean(axis=axes).reshape(coarse.partition.local_shape)
+        def around(box: Box) -> list[np.ndarray]:
+            return [np.c_[np.floor(place), np.ceil(place)].astype(int).ravel() for place in places(box)]
+
+        values = Window(fine.partition, around, coarse.partition).gather(values)
+        for axis, place in enumerate(places(coarse.partition.box)):
+            below, above = (values.take(np.arange(k, 2 * len(place), 2), -1 - axis) for k in (0, 1))
+            values = below + along(place % 1, axis, values.ndim) * (above - below)
     return norms(values - coarse.local.T, coarse.grid, coarse.partition.comm)
