@@ -67,7 +67,7 @@ class Case:
 
 
 def draw(seed):
-    random = np.random.default_rng([seed, 17])
+    random = np.random.default_rng([*np.ravel(seed), 17])
     shape = tuple(random.integers(2, 48, 1) if random.random() < 0.8 else random.integers(2, 11, 2))
     edges = [
         "periodic" if random.random() < 0.2 else random.choice(ENDS, 2, p=[0.45, 0.4, 0.15]).tolist() for _ in shape

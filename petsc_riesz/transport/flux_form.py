@@ -39,7 +39,7 @@ class FluxJumps(Jumps):
             self.terms.append(self._plans.term(self._axis, MeanFlux.of(kernel), 1.0, above - below, self._weight))
         self._bridge(self._links, step_between(above, below))
         self.gain = self.diffusivity * self._fit_gain
-        self.traits = self._traits().common(Traits(symmetric=False, balanced=False))
+        self.traits = self._traits().common(Traits(symmetric=False, balanced=False, mild=False))
 
     def strands(self, divisor: Array | None) -> list[Strand]:
         kernel = self.law.mixture[0].kernel
