@@ -104,7 +104,7 @@ class Controlled(Marching):
     def _sampled_loads(self) -> list[tuple[float, Array]]:
         """At a few times, roughly how large the forcing then could make each species."""
         equation, peaks = self._equation, self.schedule.peaks
-        timed = any(sampler.timed for own in equation.fields for sampler in own.samplers.values())
+        timed = any(own.timed for own in equation.fields)
         times = [*(self.end * np.array([0.37, 0.71, 1 - 1e-9])), *peaks[:: 1 + len(peaks) // 8]] if timed else [0.0]
         loads = []
         for t in times:

@@ -36,7 +36,7 @@ def check_determined(equation: Equation, u: Array, t: float | None = None) -> No
         operator = equation.operators(t or 0.0)[species]
         if surely_connected(operator.transport):
             continue
-        if "reaction" in fields:
+        if fields.reacts:
             _hold_by_reaction(held, equation, species, u, t or 0.0)
         if not _everywhere(held, equation) and (fault := _fault(operator, held, steady=t is None)):
             raise InputError(f"{fields.problem.name}: nothing determines u {fault}")

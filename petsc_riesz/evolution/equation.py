@@ -95,12 +95,7 @@ class Equation:
         """How the fields change in time, on all ranks' points."""
         unknowns = dict(zip(self.names, u))
         with together(self.comm):
-            histories = [
-                sampler.history(end, **unknowns)
-                for own in self.fields
-                for key, sampler in own.samplers.items()
-                if key != "exact"
-            ]
+            histories = [history for own in self.fields for history in own.histories(end, unknowns)]
         histories = [history for some in self.comm.allgather(histories) for history in some]
         return History(
             switches=sorted({time for history in histories for time in history.switches}),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
@@ -17,14 +17,16 @@ from ..parallel.agree import together
 from ..parallel.partition import Partition
 from ..problems.cell_means import CellSampler
 from ..problems.fields import FINITE, Rules, Sampler
+from ..problems.history import History
 from ..problems.labels import labelled
 from ..problems.problem import Problem
 from ..transport.assembly import Transport
 from ..transport.coefficients import Coefficient
 from ..transport.domain import Domain
+from .walls import Wall
 
 _UNSEEN = 0.3  # a field whose integral changes by this share between two sets of points is not resolved
-_AMOUNTS = ("source", "capacity", "initial", "reaction")
+_AMOUNTS = ("source", "capacity", "initial", "reaction", "flux")
 _CAPACITY: Rules = {**FINITE, "it must not be negative": lambda values: values >= 0}
 
 
@@ -112,12 +114,30 @@ class Fields:
             self.samplers = {
                 key: self._sampler(key, field, *names) for key, (field, names) in given.items() if field is not None
             }
+            self.fluxes = self._fluxes(*species, *time)
+        self.is_robin = any(sampler.variables & set(species) for sampler in self.fluxes.values())
         self._coefficients = [key for key in self.samplers if key.startswith(COEFFICIENTS)]
 
-    def _sampler(self, key: str, field: Any, *unknowns: str, by_cells: bool = False) -> Sampler:
+    def _fluxes(self, *unknowns: str) -> dict[Wall, Sampler]:
+        flux, walls = self.problem.flux, Wall.all(self.domain)
+        if flux is None or (isinstance(flux, int | float) and flux == 0):
+            return {}
+        if not walls:
+            raise InputError(
+                f"{self.problem.name}: flux: it enters through reflecting ends, and there is none: "
+                'name one in edges, as in ["reflecting", "open"]'
+            )
+        return {wall: self._sampler("flux", flux, *unknowns, wall=wall) for wall in walls}
+
+    def _sampler(
+        self, key: str, field: Any, *unknowns: str, by_cells: bool = False, wall: Wall | None = None
+    ) -> Sampler:
         """Under a fitted scheme, the `_AMOUNTS` and any field that is wanted `by_cells` give means where they jump."""
         domain, label = self.domain, f"{self.problem.name}: {key}"
-        arguments = label, field, domain.grid, domain.partition.box, self._constants, unknowns, domain.outside
+        box, outside, cells = domain.partition.box, domain.outside, None
+        if wall is not None:
+            box, outside, cells = wall.box, None if outside is None else outside[wall.layer], wall.faces
+        arguments = label, field, domain.grid, box, self._constants, unknowns, outside, cells
         if not (self.stiffness.scheme.fitted and (by_cells or key in _AMOUNTS)):
             return Sampler(*arguments)
         # The amount in a cell is that of capacity times u.
@@ -126,6 +146,23 @@ class Fields:
 
     def __contains__(self, key: str) -> bool:
         return key in self.samplers
+
+    @property
+    def reacts(self) -> bool:
+        """Whether a term of its equation names the unknowns."""
+        return "reaction" in self or self.is_robin
+
+    @property
+    def timed(self) -> bool:
+        """Whether any of its fields depends on t."""
+        return any(sampler.timed for sampler in (*self.samplers.values(), *self.fluxes.values()))
+
+    def histories(self, end: float, unknowns: Mapping[str, Array]) -> list[History]:
+        """How each of its fields changes in time, on this rank's points. It does not communicate."""
+        found = [sampler.history(end, **unknowns) for key, sampler in self.samplers.items() if key != "exact"]
+        for wall, sampler in self.fluxes.items():
+            found.append(sampler.history(end, **{name: wall.on_layer(u) for name, u in unknowns.items()}))
+        return found
 
     def moment(self, t: float, *keys: str) -> float:
         """Equal at two times if these fields are sure to be."""
@@ -178,13 +215,21 @@ class Fields:
         )
 
     def supply(self, t: float) -> Array:
-        """The source, with what comes in from outside the domain."""
-        if "exterior" not in self:
-            return self.at("source", t)
-        moment = self.moment(t, "exterior", *self._coefficients)
-        return self.at("source", t) + self._kept(
-            "load", moment, lambda: self._agreed(partial(self._load, t), local=False)
-        )
+        """The source, with what comes in from outside the domain and through its walls, unless that names u."""
+        total = self.at("source", t)
+        if "exterior" in self:
+            moment = self.moment(t, "exterior", *self._coefficients)
+            total = total + self._kept("load", moment, lambda: self._agreed(partial(self._load, t), local=False))
+        if self.fluxes and not self.is_robin:
+            moment = t * any(sampler.timed for sampler in self.fluxes.values())
+            total = total + self._kept("inflow", moment, lambda: self._agreed(partial(self._inflow, t)))
+        return total
+
+    def _inflow(self, t: float) -> Array:
+        source = np.zeros(self.domain.partition.local_shape)
+        for wall, sampler in self.fluxes.items():
+            wall.add(sampler.checked(FINITE, t), source)
+        return source
 
     def _load(self, t: float) -> Array:
         """Data that is a sum of functions of time times functions of space is summed once for each of these."""

@@ -1,4 +1,4 @@
-"""The pointwise reactions of all species, and their slopes."""
+"""The pointwise reactions of all species, with the fluxes through walls that name them, and their slopes."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from ..errors import InputError
 from ..numerics.grid import Array
 from ..parallel.agree import together
 from .fields import Agreement, Fields
+from .robin import Robin
+from .walls import Wall
 
 _ROOT_EPSILON = 2.0**-26
 _GREATEST = 1e120  # an explicit step takes a greater value for an overflow, and cuts it off
@@ -32,11 +34,16 @@ class Reaction:
     def __init__(self, fields: Sequence[Fields], names: Sequence[str], agreed: Agreement) -> None:
         self._comm, self._names, self._agreed = fields[0].comm, names, agreed
         self._samplers = {row: own.samplers["reaction"] for row, own in enumerate(fields) if "reaction" in own}
-        self.is_smooth = all(sampler.is_smooth for sampler in self._samplers.values())
+        self._fields, self._rows = fields, [row for row, own in enumerate(fields) if own.reacts]
+        self._robins = [
+            Robin(wall, fields, names) for wall in Wall.all(fields[0].domain) if any(f.is_robin for f in fields)
+        ]
+        samplers = [*self._samplers.values(), *(sampler for own in fields for sampler in own.fluxes.values())]
+        self.is_smooth = all(sampler.is_smooth for sampler in samplers)
         self.cell: Array | None = None
 
     def __bool__(self) -> bool:
-        return bool(self._samplers)
+        return bool(self._rows)
 
     def check(self, t: float, u: Array) -> None:
         """Refuse a reaction that is out of range at u, or that looks at other points than its own."""
@@ -49,6 +56,8 @@ class Reaction:
                 after = sampler(t, **dict(zip(self._names, u + chosen * 1e-3 * (1 + np.abs(u)))))
                 if not (np.isclose(before, after, rtol=1e-12, atol=0) | chosen).all():
                     raise InputError(f"{sampler.label}: its value at a point must depend on that point alone")
+            for robin in self._robins:
+                robin.check(t, u)
 
     def __call__(self, t: float, u: Array, out: Array | None = None) -> Array:
         """It may be NaN at a trial point of Newton's method, which then steps back."""
@@ -56,7 +65,7 @@ class Reaction:
             return self._raw(t, u, out)
         value = np.empty_like(u) if out is None else out
         value[...] = 0
-        for row in self._samplers:
+        for row in self._rows:
             low, at_low, slope = self._in_cell(t, u, row)
             value[row] = at_low[row] + slope[row] * (u[row] - low)
         return value
@@ -64,6 +73,7 @@ class Reaction:
     def at_points(self, t: float, u: Array) -> Array:
         """The values at the points themselves, where the scheme takes means over the cells."""
         pointwise: Any = copy(self)
+        pointwise._robins = []
         pointwise._samplers = {row: sampler.at_points for row, sampler in self._samplers.items()}
         return pointwise(t, u)
 
@@ -71,6 +81,9 @@ class Reaction:
         value, unknowns = np.empty((len(u), *u[0].shape)) if out is None else out, dict(zip(self._names, u))
         for row in range(len(u)):
             value[row] = self._agreed(partial(self._samplers[row], t, **unknowns)) if row in self._samplers else 0
+        for robin in self._robins:
+            fluxes = self._agreed(partial(robin.prepared(t), u))
+            robin.wall.add(fluxes, value)
         return value
 
     def _in_cell(self, t: float, u: Array, column: int) -> tuple[Array, Array, Array]:

@@ -58,6 +58,7 @@ class Identity:
         sums = self._sums | {key: self._of_all_species(key, time) for key in ("capacity", "source")}
         sums["reaction"] = self.summed(equation.reaction.at_points(time, u) if equation.reaction else None)
         sums[EXTERIOR] = self._beyond_ends("exterior", time)
+        sums["flux"] = self._on_walls(time, u)
         for key in COEFFICIENTS:
             values = [value for fields in equation.fields for value in fields.coefficient_at_points(key, time)]
             sums[key] = self.summed(sum(math.sqrt(1 + number) * value for number, value in enumerate(values)))
@@ -81,6 +82,17 @@ class Identity:
             for (row, sampler), (number, (place, counted)) in product(samplers, enumerate(places)):
                 values = np.nan_to_num(sampler.elsewhere(place, time), posinf=0, neginf=0)
                 total[row] += math.sqrt(1 + number) * counted * values
+        return self.summed(total)
+
+    def _on_walls(self, time: float, u: Array) -> list[float]:
+        equation = self._run.equation
+        if not any(fields.fluxes for fields in equation.fields):
+            return self.summed(None)
+        total = np.zeros(equation.shape)
+        with together(self._run.comm):
+            for fields, own in zip(equation.fields, total):
+                for wall, sampler in fields.fluxes.items():
+                    wall.add(sampler.at_points(time, **dict(zip(equation.names, u[wall.layer]))), own)
         return self.summed(total)
 
     def other_setting(self, stored: Mapping[str, Any]) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics.cells import Boxes, Leaves, Points, picked
+from ..numerics.cells import Leaves, Points, picked
 from ..numerics.grid import AXIS_NAMES, Array
 from ..numerics.jumps import JointJumps, Jumps
 from ..numerics.spatial import SpatialField
@@ -49,7 +49,6 @@ class CellSampler(Sampler):
     ) -> None:
         """Only the part of a cell counts where `inside` is not 0, and it counts in proportion to `density`."""
         super().__init__(*arguments)
-        self._cells = Boxes.around(list(self._coordinates.values()), self._grid.spacing)
         self._inside = inside
         self._density = density if density and density.jumps else None
         self._latest: tuple[float | None, _Quadrature] | None = None

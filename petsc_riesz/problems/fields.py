@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError, suggestion
-from ..numerics.cells import Points
+from ..numerics.cells import Boxes, Points
 from ..numerics.grid import AXIS_NAMES, Array, Box, Grid
 from ..numerics.spatial import SpatialField
 from .formula import parse
@@ -40,11 +40,16 @@ class Sampler:
         constants: Mapping[str, float],
         unknowns: Collection[str] = (),
         outside: NDArray[np.bool_] | None = None,
+        cells: Boxes | None = None,
     ) -> None:
-        """The field may use the coordinates, the `constants` and the `unknowns`; it is 0 `outside`."""
+        """The field may use the coordinates, the `constants` and the `unknowns`; it is 0 `outside`.
+
+        `cells` are where it is wanted for the points of the box, if not in their own cells.
+        """
         self.label, self._outside, self._unknowns = label, outside, set(unknowns) - {"t"}
         self._shape = tuple(map(len, box[::-1]))
-        self._coordinates = dict(zip(AXIS_NAMES, grid.coordinates(box)))
+        self._cells = cells or Boxes.around(grid.coordinates(box), grid.spacing)
+        self._coordinates: dict[str, Array] = dict(zip(AXIS_NAMES, self._cells.centres))
         self._constants = {name: np.float64(value) for name, value in constants.items()}
         self._known = {**self._coordinates, **self._constants}
         with labelled(label), np.errstate(all="ignore"):

@@ -62,6 +62,7 @@ _MEANT = {
     **dict.fromkeys(("alpha", "gamma"), "orders"),
     **dict.fromkeys(("drift", "advection"), "velocity"),
     **dict.fromkeys(("domain", "mask"), "inside, or bounds for the box"),
+    **dict.fromkeys(("neumann", "robin", "inflow"), "flux"),
     "beta": "skew",
     "dispersion": "diffusivity",
 }

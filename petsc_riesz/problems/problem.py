@@ -20,7 +20,7 @@ from .formula import parse
 from .labels import labelled
 from .names import check_label, check_name
 
-FIELDS = ("capacity", "initial", "source", "reaction", "inside", "exterior", "exact")
+FIELDS = ("capacity", "initial", "source", "reaction", "flux", "inside", "exterior", "exact")
 # Those that each species may have for itself.
 EQUATION_KEYS = (
     "orders",
@@ -70,6 +70,8 @@ class Problem:
         initial: u at t = 0. In a steady problem, where Newton's method starts.
         source: A field that does not depend on u.
         reaction: A field that may depend on u, or on every species, at the same point.
+        flux: A field on the reflecting ends: what enters there, for each unit of area and of time. It may depend on
+            u on the wall, or on every species there.
         inside: A field that is not 0 in the domain.
         exterior: A field that gives u everywhere outside the domain; by default 0.
         exact: The solution, if it is known. The result then has its error.
@@ -102,6 +104,7 @@ class Problem:
     initial: Field = 0.0
     source: Field = 0.0
     reaction: Field | None = None
+    flux: Field | None = None
     inside: Field | None = None
     exterior: Field | None = None
     exact: Field | None = None

@@ -15,11 +15,11 @@ from ..numerics.grid import AXIS_NAMES, Array
 from ..numerics.stiffness import COEFFICIENTS, Stiffness
 from ..parallel.agree import extremes
 from .coefficients import Coefficient
-from .domain import Domain
+from .domain import Domain, Side
 from .drift import Drift
 from .forms import form_of
 from .laws import AlongAxis, Isotropic, Law
-from .part import Part, Traits
+from .part import Part, Profile, Traits
 from .strands import Strand
 from .terms import Plans, Term
 
@@ -184,14 +184,26 @@ class Transport:
         gain = sum((part.edge_gain for part in self.parts), np.zeros(self.partition.local_shape))
         return (gain if self.rows is None else gain / self.rows).ravel()
 
+    def rate(self, axis: int, side: Side) -> Any:
+        """This and the following are as a part gives them."""
+        return sum(part.rate(axis, side) for part in self.parts)
+
+    def velocity(self, axis: int, side: Side) -> Any:
+        return sum(part.velocity(axis, side) for part in self.parts)
+
+    def wall_conductance(self, axis: int) -> Any:
+        return sum(part.wall_conductance(axis) for part in self.parts)
+
+    def edge_profile(self, axis: int, direction: int, adjoint: bool) -> Profile:
+        profiles = (part.edge_profile(axis, direction, adjoint) for part in self.parts)
+        return next((profile for profile in profiles if profile is not None), Profile())
+
     def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
-        """As a part gives it."""
         zeros = np.zeros([len(chosen) for chosen in frequencies[::-1]])
         return sum((part.symbol(lengths, frequencies) for part in self.parts), zeros)
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        """As a part gives them."""
         pairs = [part.bounds() for part in self.parts]
         return sum(low for low, _ in pairs), sum(high for _, high in pairs)
 

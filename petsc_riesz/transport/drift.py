@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..numerics.grid import Array, along
 from ..parallel.agree import extremes
 from .coefficients import Coefficient
-from .domain import Domain
+from .domain import Domain, Side
 from .face_fluxes import FIFTH_ORDER, drift_stencil, point_weights
 from .part import Part, Traits
 from .strands import Strand, drift_strands
@@ -52,6 +52,12 @@ class Drift(Part):
     def _passes_open_end(self) -> bool:
         pairs = [pair for axis, faces in self._velocities.items() for pair in zip(self.domain.sides(axis), faces)]
         return self._comm.allreduce(any(np.any(side.open * velocity) for side, velocity in pairs), MPI.LOR)
+
+    def rate(self, axis: int, side: Side) -> Any:
+        return 0.0
+
+    def velocity(self, axis: int, side: Side) -> Any:
+        return self._velocities[axis][side.direction > 0] if axis in self._velocities else 0.0
 
     def strands(self, divisor: Array | None) -> list[Strand]:
         grid, partition = self.domain.grid, self.domain.partition

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -10,14 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.edge_fit import without_growth
+from ..numerics.edge_fit import EdgeFit, without_growth
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from ..parallel.agree import extremes
 from .bridges import bridges
 from .coefficients import Coefficient
 from .laws import Law
-from .part import Outside, Part, Traits
+from .part import Outside, Part, Profile, Traits
 from .stencil import Stencil
 from .strands import Strand
 from .terms import Plans
@@ -134,6 +135,28 @@ class Jumps(Part):
         shortest = [float(kernel.symbol(np.pi)) for kernel in kernels]
         return low * sum(longest) / len(kernels), high * sum(shortest)
 
+    def wall_conductance(self, axis: int) -> Any:
+        """It follows from the response to a source on the wall, on the lattice and in the continuum.
+
+        The two differ by a finite part of ∫ (1 + cos θ)/symbol, which is a sum of two middle entries of centred
+        differences. Up to order 1 u has no value on such a wall, and that of the cell stands in.
+        """
+        order, h = self.law.order, self.domain.grid.spacing[axis]
+        if axis not in self.law.axes:
+            return 0.0
+        if order <= 1:
+            return np.where(self.diffusivity > 0, np.inf, 0.0)
+        resistance = 0.5 if order == 2 else _middle_entry(2 - order) / 2 - 2 * _middle_entry(-order)
+        return self.diffusivity / (resistance * h ** (order - 1))
+
+    def edge_profile(self, axis: int, direction: int, adjoint: bool) -> Profile | None:
+        if axis not in self.law.axes or not self.law.stiffness.scheme.fitted:
+            return None
+        (kernel, _), *others = self.law.lines(axis)
+        kernel = replace(kernel, skew=0.0) if others else kernel  # a skew that varies is taken for none
+        fit = EdgeFit.of(kernel.reversed if adjoint else kernel, direction > 0)
+        return Profile(fit.own, fit if self._weight is not None and self.law.weighted else None)
+
     def load(self, outside: Outside) -> Any:
         total = super().load(outside) + self._arrivals(outside)
         return total + self._load_of_fit(outside) if self.law.fitted else total
@@ -155,3 +178,8 @@ class Jumps(Part):
         for stencil in self._bridges:
             stencil.add(self._whole(weighted), total)
         return total
+
+
+def _middle_entry(order: float) -> float:
+    """Of the centred differences of this order, continued to negative ones."""
+    return math.gamma(order + 1) / math.gamma(order / 2 + 1) ** 2

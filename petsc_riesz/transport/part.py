@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from ..numerics.edge_fit import EdgeFit
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from .domain import Domain, Side
@@ -36,6 +37,13 @@ class EdgeData(NamedTuple):
     value: Array
     continued: Array  # from the edge to the point, along a straight line
     slope: Array  # of that line, inward, for each spacing
+
+
+class Profile(NamedTuple):
+    """Near an absorbing edge, a solution goes like distance^exponent."""
+
+    exponent: float = 1.0
+    fit: EdgeFit | None = None  # if the scheme weights the points there
 
 
 class Outside(Protocol):
@@ -81,13 +89,25 @@ class Part(ABC):
         """Estimates of the least and the greatest real part of an eigenvalue, the first on the low side."""
 
     def rate(self, axis: int, side: Side) -> Any:
-        """At which it brings u to each point from the neighbour, or the edge, on one side."""
+        """At which its jumps bring u to each point from the neighbour, or the edge, on one side."""
         total = sum(stencil.rate(side.direction) for stencil in self.stencils if stencil.axis == axis)
         for term in self.terms:
             if term.axis in (axis, None):
                 right = None if term.right is None else self.domain.beside(term.right, axis, side, term.right)
                 total = total - multiplied(term.scale * term.kernel.adjacent(axis, side.direction), term.left, right)
         return total
+
+    def velocity(self, axis: int, side: Side) -> Any:
+        """At which it carries u through the face on one side of each point."""
+        return 0.0
+
+    def wall_conductance(self, axis: int) -> Any:
+        """The flux that it carries from a wall to the point beside it, for each unit by which u falls on the way."""
+        return 0.0
+
+    def edge_profile(self, axis: int, direction: int, adjoint: bool) -> Profile | None:
+        """How it makes u, or the solution of the adjoint equation, rise from an absorbing edge on one side."""
+        return None
 
     def convergence(self) -> float:
         """The greatest rate at which it piles up a u that is level, if it may hold that in a well."""
