@@ -18,8 +18,8 @@ from .failures import reason
 from .instability import Instability
 from .integrator import Integrator, State
 from .newton import Goal
-from .points import Releases
 from .reaction import sizes
+from .releases import Releases
 from .schedule import SAME, Schedule, Stop
 from .solver import Solver
 from .stepper import Stepper

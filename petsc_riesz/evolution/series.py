@@ -6,13 +6,15 @@ import math
 from array import array
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..numerics.grid import Array
 from ..parallel.agree import together
 from ..problems.labels import labelled
 from ..problems.names import COLUMNS
 from .equation import Equation
-from .points import Place
+from .fields import Fields
+from .places import Place
 
 
 class Series:
@@ -20,10 +22,11 @@ class Series:
 
     def __init__(self, equation: Equation) -> None:
         """Collective."""
-        self._equation, self._places = equation, []
+        self._equation = equation
+        self._places: list[list[Place]] = []  # by probe and species
         for name, at in equation.problem.probes.items():
             with labelled(f"{equation.problem.name}: probes: {name}"):
-                self._places.append(Place(equation.domain, at))
+                self._places.append([_probe(fields, at) for fields in equation.fields])
         stems = [f"{name}." for name in equation.names] if len(equation.names) > 1 else [""]
         self.names = ["t", *(stem + column for stem in stems for column in (*COLUMNS[1:], *equation.problem.probes))]
         self.numbers = array("d")  # row after row
@@ -34,8 +37,8 @@ class Series:
         while self.numbers and self.numbers[-width] >= time:
             del self.numbers[-width:]
         inside = u.reshape(len(u), -1) if equation.outside is None else u[:, ~equation.outside]
-        mine = [inside.sum(axis=1), inside.min(axis=1, initial=math.inf), inside.max(axis=1, initial=-math.inf)]
-        mine += [u[:, *place.points] @ place.weights for place in self._places]
+        mine: list = [inside.sum(axis=1), inside.min(axis=1, initial=math.inf), inside.max(axis=1, initial=-math.inf)]
+        mine += [[own[place.points] @ place.weights for own, place in zip(u, places)] for places in self._places]
         parts = np.array(equation.comm.allgather(mine))
         row = parts.sum(axis=0)
         row[0] *= math.prod(equation.domain.grid.spacing)
@@ -43,7 +46,7 @@ class Series:
         for species, fields in enumerate(equation.fields):
             if "exterior" in fields:
                 with together(equation.comm):
-                    for number, (points, weights) in enumerate(place.beyond for place in self._places):
+                    for number, (points, weights) in enumerate(places[species].beyond for places in self._places):
                         row[3 + number, species] += np.sum(
                             fields.samplers["exterior"].elsewhere(points, time) * weights
                         )
@@ -51,3 +54,8 @@ class Series:
 
     def columns(self) -> dict[str, Array]:
         return dict(zip(self.names, np.array(self.numbers).reshape(-1, len(self.names)).T))
+
+
+def _probe(fields: Fields, at: ArrayLike) -> Place:
+    """Collective. u has a slope at a wall if something enters there, or a drift or a skew leads there."""
+    return Place(fields.transport(0.0), at, sloped=bool(fields.fluxes) or fields.stiffness.one_sided)

@@ -132,7 +132,7 @@ def test_a_steady_problem_of_two_species():
 
 
 def test_the_usual_tools_open_the_files(folder, options):
-    probes = {"well $1, <b>": 0.3}
+    probes = {"well $1, <b>": 4 / 13}
     problem = riesz.Problem(
         orders=1.5, species=TRACER, parameters={"k": 1}, probes=probes, end=1, times=[0.25], shape=12
     )
@@ -143,7 +143,7 @@ def test_the_usual_tools_open_the_files(folder, options):
         assert data.still.dims == ("t", "x") and '"k": 3' in data.attrs["problem"] and data.attrs["version"]
         assert np.array_equal(data.still.sel(t=1), result.array("still"))
         row = result.series["t"] == 0.25
-        assert data.mobile.sel(t=0.25).interp(x=0.3) == pytest.approx(result.series["mobile.well $1, <b>"][row][0])
+        assert data.mobile.sel(t=0.25).values[3] == pytest.approx(result.series["mobile.well $1, <b>"][row][0])
     header, *rows = csv.reader(Path(files[1]).read_text("utf-8").splitlines())
     assert header == list(result.series) and np.array_equal(np.array(rows, float).T, list(result.series.values()))
     assert "well $1, &lt;b&gt;" in (folder / "curves.svg").read_text("utf-8")
