@@ -26,10 +26,10 @@ def test_a_random_operator(seed, monkeypatch):
     random = np.random.default_rng([seed, 11])
     grid, keys = dense_family.draw(random, (300, 16, 7) if seed % 2 else (9, 4, 3))
     ranks = random_ranks(random, grid.ndim)
-    monkeypatch.setattr(creation, "partition_for_host", lambda grid, comm, dm: Partition.even(comm, grid.shape, ranks))
     shift = 10 ** random.uniform(-1, 2) * (1 + (seed % 3 > 0) * dense.sample(grid, lambda *x: np.sin(5 * sum(x)) ** 2))
     inside = np.ones(grid.size, bool) if keys["inside"] is None else keys["inside"]
     expected = (dense_family.from_keys(grid, keys) + np.diag(shift))[np.ix_(inside, inside)]
+    monkeypatch.setattr(creation, "partition_for_host", lambda grid, comm, dm: Partition.even(comm, grid.shape, ranks))
     template = riesz.create_operator(grid, 1.5)
     keys["inside"] = None if keys["inside"] is None else dense.scattered(template, inside)
     mat, x = riesz.create_operator(grid, shift=dense.scattered(template, shift), **keys), dense.random(grid.size)
