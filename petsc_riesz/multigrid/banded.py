@@ -22,8 +22,9 @@ from ..relaxation.spectrum import Spectrum
 from ..transport.strands import Strand
 from ..transport.surrogate import Surrogate
 from .level import Level, penalised_shift, shell
+from .resistive import ResistiveTransfer
 from .stencils import AxisStencil, packed
-from .transfer import Transfer
+from .transfer import Interpolation, Transfer
 
 _SINGLE_CONDITION = 1e7  # beyond this, rounding x to single precision would undo the smoothing
 _NO_SWEEPS, _NOTHING = np.empty((0, 2)), np.empty(0)
@@ -37,6 +38,7 @@ _STIFFENING = 3  # about the number of sweeps in one visit to a level
 class BandedLevel(Level):
     """The strands as stencils plus diag(shift), times the volume of a cell: Pᵀ A P with lumped masses."""
 
+    transfer: Interpolation  # from it to the finer one
     _damping: NDArray  # of the interpolation onto it
 
     def __init__(self, surrogate: Surrogate, grid: LevelGrid, partition: Partition, finer: BandedLevel | None) -> None:
@@ -49,8 +51,13 @@ class BandedLevel(Level):
         self._true: Sequence[Strand] = surrogate.strands
         if finer is not None:
             exponents = [finer._exponent(axis) for axis in range(len(fine))]
-            self.transfer = Transfer(finer.partition, partition, self._ends, exponents)
-            self._true = [strand.coarsened(self.transfer) for strand in finer._true]
+            levels = finer.partition, partition, self._ends, exponents
+            if any(strand.links for strand in finer._true):
+                self.transfer = resistive = ResistiveTransfer(*levels, finer._true)
+                self._true = resistive.strands
+            else:
+                self.transfer = linear = Transfer(*levels)
+                self._true = [strand.coarsened(linear) for strand in finer._true]
         self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self._true]
         self.strands = [strand.scaled(self._stiffening(number)) for number, strand in enumerate(self._true)]
         centres = [self._volume * band(kernel)[REACH] for kernel in self._kernels]

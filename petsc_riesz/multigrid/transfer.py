@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,8 +26,35 @@ def _wrapped(indices: NDArray, n: int) -> NDArray:
     return indices
 
 
-class Transfer:
+class Interpolation(ABC):
     """diag(damping) P, where P interpolates. It is also the context of that Mat. All methods are collective."""
+
+    @abstractmethod
+    def set_damping(self, damping: NDArray) -> None: ...
+
+    @abstractmethod
+    def restrict(self, values: Array, out: Array, unit: float | None = None) -> None:
+        """By the transpose. With a `unit` near the size of the values, halos may travel in single precision."""
+
+    @abstractmethod
+    def interpolate(self, values: Array, out: Array, unit: float | None = None) -> None:
+        """Add to `out`."""
+
+    def multTranspose(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        self.restrict(x.array_r, y.array_w)
+
+    def multAdd(self, mat: PETSc.Mat, x: PETSc.Vec, base: PETSc.Vec, y: PETSc.Vec) -> None:
+        if base != y:
+            base.copy(y)
+        self.interpolate(x.array_r, y.array)
+
+    def mult(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        y.zeroEntries()
+        self.multAdd(mat, x, y, y)
+
+
+class Transfer(Interpolation):
+    """Along straight lines."""
 
     def __init__(self, fine: Partition, coarse: Partition, ends: Sequence[Ends], exponents: Sequence[float]) -> None:
         self._fine, self._coarse, self._ends, self._exponents = fine, coarse, ends, exponents
@@ -92,7 +120,6 @@ class Transfer:
         self._damping, self._wide_damping = damping, (damping, self._down.fetch(damping))
 
     def restrict(self, values: Array, out: Array, unit: float | None = None) -> None:
-        """With a `unit` near the size of the values, halos travel in single precision."""
         with event("Transfer"):
             halo = self._down.fetch(values, unit)
             if len(out):
@@ -100,7 +127,6 @@ class Transfer:
             PETSc.Log.logFlops(5 * len(values))
 
     def interpolate(self, values: Array, out: Array, unit: float | None = None) -> None:
-        """Add to `out`."""
         with event("Transfer"):
             halo = self._up.fetch(values, unit)
             if len(out):
@@ -116,14 +142,5 @@ class Transfer:
         # An axis of an odd size has some negative weights.
         return np.clip(total / weight, *extremes(values, self._fine.comm)).reshape(self._coarse.local_shape)
 
-    def multTranspose(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
-        self.restrict(x.array_r, y.array_w)
-
-    def multAdd(self, mat: PETSc.Mat, x: PETSc.Vec, base: PETSc.Vec, y: PETSc.Vec) -> None:
-        if base != y:
-            base.copy(y)
-        self.interpolate(x.array_r, y.array)
-
-    def mult(self, mat: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
-        y.zeroEntries()
-        self.multAdd(mat, x, y, y)
+    def averaged_links(self, axis: int, links: Sequence[Array]) -> list[Array]:
+        return list(map(self.averaged, links))

@@ -114,6 +114,12 @@ def stretch(axis: int, start: int, count: int) -> tuple:
     return (..., slice(start, start + count), *[slice(None)] * axis)
 
 
+def as_lines(block: NDArray, axis: int) -> NDArray:
+    """An array [z, y, x] as one indexed [outer, along an axis, inner]."""
+    place = block.ndim - 1 - axis
+    return block.reshape(math.prod(block.shape[:place]), block.shape[place], math.prod(block.shape[place + 1 :]))
+
+
 def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:
     """From a field with `depth` more points at each end of an axis, a view of it at each lag: [lag, z, y, x]."""
     shape = list(wide.shape)

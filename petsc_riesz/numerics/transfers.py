@@ -93,3 +93,24 @@ def interpolate(taps: Taps, coarse: Field, damping: NDArray, out: Array, scratch
                 d = pointer(doubled, 0 if taps.odd else 1)
                 for i in range(count):
                     target[i] += factors[i] * (w[i] * d[i] + w[count + i] * d[i + 2])
+
+
+@kernel((array(4, readonly=True), array(2, dtype=int64, readonly=True), array(3, readonly=True), array(3)))
+def add_taps(weights: Array, places: NDArray, source: Array, out: Array) -> None:
+    """out += Σ weights[k] · the source at places[k], along the middle axis of arrays [outer, along, inner]."""
+    outer, n, inner = out.shape
+    for o in range(outer):
+        if inner == 1:
+            for k in range(len(weights)):
+                for j in range(n):
+                    out[o, j, 0] += weights[k, o, j, 0] * source[o, places[k, j], 0]
+            continue
+        for j in range(n):
+            for k in range(len(weights)):
+                row, factors, values = (
+                    pointer(out[o, j], 0),
+                    pointer(weights[k, o, j], 0),
+                    pointer(source[o, places[k, j]], 0),
+                )
+                for i in range(inner):
+                    row[i] += factors[i] * values[i]

@@ -12,7 +12,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..numerics.cells import Boxes
-from ..numerics.grid import Array, Grid, along, points_where
+from ..numerics.grid import Array, Grid, along, as_lines, points_where
 from ..numerics.runs import accumulate
 from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import cut_boxes
@@ -173,8 +173,4 @@ class Domain:
         if self.partition.ranks[axis] > 1:
             block = np.array(np.broadcast_to(values, self.partition.local_shape), order="C")
             return Lines(self.partition, axis).map(function, block).reshape(block.shape)
-        place = values.ndim - 1 - axis
-        lines = values.reshape(
-            math.prod(values.shape[:place]), values.shape[place], math.prod(values.shape[place + 1 :])
-        )
-        return function(np.ascontiguousarray(lines)).reshape(values.shape)
+        return function(as_lines(np.ascontiguousarray(values), axis)).reshape(values.shape)

@@ -43,9 +43,9 @@ class FluxJumps(Jumps):
 
     def strands(self, divisor: Array | None) -> list[Strand]:
         kernel = self.law.mixture[0].kernel
-        weight = self.domain.filled(self.diffusivity)
-        links = [link if self.domain.live is None else np.where(self.domain.live, link, weight) for link in self._links]
-        return FluxStrand.with_links(self._axis, kernel, weight, links, self.domain.partition)
+        return FluxStrand.with_links(
+            self._axis, kernel, list(map(self.domain.filled, self._links)), self.domain.partition
+        )
 
 
 class Conduction(FluxJumps):

@@ -29,6 +29,8 @@ class Averaging(Protocol):
 
     def averaged(self, values: Array) -> Array: ...
 
+    def averaged_links(self, axis: int, links: Sequence[Array]) -> list[Array]: ...
+
 
 @dataclass(frozen=True, eq=False)
 class Strand:
@@ -38,6 +40,7 @@ class Strand:
     kernel: Kernel
     weight: Any  # a number, or this rank's block
     mean: float
+    links: Sequence[Array] = ()  # the weight below each point and above it, if it varies and is taken there
 
     diffuses: ClassVar[bool] = True
 
@@ -129,21 +132,18 @@ class ConservativeStrand(Strand):
         return bands
 
 
-@dataclass(frozen=True, eq=False)
 class FluxStrand(Strand):
     """The weight is taken on the links, and multiplies the fluxes along them."""
 
-    # Below each point and above it. Only the finest level has them; others take the geometric mean of two points.
-    links: Sequence[Array] = ()
-
     @classmethod
-    def with_links(
-        cls, axis: int, kernel: Kernel, weight: Array, links: Sequence[Array], partition: Partition
-    ) -> list[Strand]:
+    def with_links(cls, axis: int, kernel: Kernel, links: Sequence[Array], partition: Partition) -> list[Strand]:
         """Collective."""
         whole = [np.ascontiguousarray(np.broadcast_to(link, partition.local_shape)) for link in links]
-        strands = cls.of(axis, kernel, weight, partition)
-        return [cls(axis, kernel, strand.weight, strand.mean, whole * strand.varies) for strand in strands]
+        low, high = extremes(whole, partition.comm)
+        if high - low <= _CONSTANT * high:
+            return cls.of(axis, kernel, high, partition)
+        weight = (whole[0] + whole[1]) / 2
+        return [cls(axis, kernel, weight, partition.comm.allreduce(weight.sum()) / partition.sizes[1], whole)]
 
     @property
     def symmetric(self) -> bool:
@@ -158,14 +158,11 @@ class FluxStrand(Strand):
     def coarsened(self, averaging: Averaging) -> Self:
         if not self.varies:
             return self
-        return replace(self, weight=averaging.averaged(np.sqrt(self.weight)) ** 2, links=())
+        below, above = averaging.averaged_links(self.axis, self.links)
+        return replace(self, weight=(below + above) / 2, links=[below, above])
 
     def stencil(self, row: NDArray, entries: NDArray, opposite: NDArray, around: Around) -> NDArray:
-        if self.links:
-            below, above = (around(link / self.mean)[REACH] for link in self.links)
-        else:
-            roots = around(np.sqrt(self.weight / self.mean))
-            below, above = roots[REACH] * roots[REACH - 1], roots[REACH] * roots[REACH + 1]
+        below, above = (around(link / self.mean)[REACH] for link in self.links)
         jumps = entries - row.sum() * _MIDDLE.astype(row.dtype).reshape(-1, *[1] * below.ndim)
         flux = np.cumsum(jumps[::-1], axis=0)[::-1] - jumps / 2
 
@@ -175,12 +172,7 @@ class FluxStrand(Strand):
     def dense(self, kernel: LevelKernel, lifted: Callable[[Array], Array]) -> Array:
         if not self.varies:
             return super().dense(kernel, lifted)
-        points = np.arange(kernel.n)
-        beside = [
-            self.weight.take(kernel.ends.nearest_points(points + lag, kernel.n), -1 - self.axis) for lag in (-1, 1)
-        ]
-        links = self.links or [np.sqrt(self.weight * other) for other in beside]
-        below, above = (link.reshape(-1, 1) for link in links)
+        below, above = (link.reshape(-1, 1) for link in self.links)
         return (below + above) / 2 * lifted(kernel.dense()) + (above - below) * lifted(kernel.flux().dense())
 
 
