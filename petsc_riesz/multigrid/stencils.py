@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.bands import REACH, WIDTH, band
+from ..numerics.bands import REACH, WIDTH, add_springs, band, negative_rates, turned
 from ..numerics.coarsening import LevelKernel
 from ..numerics.ends import Ends
 from ..numerics.grid import Array, Box, along, at_lags, stretch
@@ -51,15 +51,27 @@ class AxisStencil:
 
     def _bands(self, strand: Strand, row: NDArray) -> NDArray:
         """Collective. Indexed [lag, z, y, x]."""
-        ends, entries = strand.kernel.ends, row.reshape(WIDTH, *[1] * self._ndim)
-        opposite = entries[::-1]
-        if ends.walled and strand.kernel.folds_arrivals:  # a mirrored jump goes the other way
-            partners = np.add.outer(LAGS, along(self._indices, self._axis, self._ndim))
+        ends, around = strand.kernel.ends, partial(self._around, strand.kernel.ends)
+        partners = np.add.outer(LAGS, along(self._indices, self._axis, self._ndim))
+        column = row.reshape(WIDTH, *[1] * self._ndim)
+        mirrored: NDArray | bool = False
+        if ends.walled and strand.kernel.folds_arrivals:
             mirrored = (ends.low.mirrors & (partners < 0)) | (ends.high.mirrors & (partners >= self._n))
-            entries, opposite = np.where(mirrored, opposite, entries), np.where(mirrored, entries, opposite)
-        if strand.varies:
-            entries = strand.stencil(row, entries, opposite, partial(self._around, ends))
-        return self._folded(entries, ends) if ends.walled or ends.open else entries
+        bands = strand.stencil(column, mirrored, around) if strand.varies else turned(column, mirrored)
+        if not (ends.walled or ends.open):
+            return bands
+        bands = self._folded(bands, ends)
+        if strand.diffuses and negative_rates(row).any():
+            roots = around(np.sqrt(strand.weight / strand.mean)) if strand.varies else np.ones_like(column)
+            add_springs(bands, negative_rates(column) * self._by_end(partners, ends) * roots * roots[REACH])
+        return bands
+
+    def _by_end(self, partners: NDArray, ends: Ends) -> NDArray:
+        """Whether a point or its partner is within REACH of a wall or an open end, where a sawtooth would start."""
+        points = partners[REACH]
+        low = (not ends.low.absorbs) & (np.minimum(points, partners) < REACH)
+        high = (not ends.high.absorbs) & (np.maximum(points, partners) >= self._n - REACH)
+        return (low | high) & (partners >= 0) & (partners < self._n)
 
     def _around(self, ends: Ends, field: Array) -> NDArray:
         """Collective. Its values at each lag from the points."""

@@ -6,12 +6,13 @@ A level has to treat only the short waves correctly, since the next one takes ov
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .coarsening import LevelKernel
 from .grid import Array
@@ -50,7 +51,31 @@ def _least_squares(matrix: Array, values: Array, weights: Array) -> Array:
 
 def negative_rates(row: Array) -> Array:
     """From the entries of a row around its diagonal: at each distance, the size of the more negative rate."""
-    return np.maximum(np.maximum(row, row[::-1]), 0) * (np.arange(len(row)) != len(row) // 2)
+    rates = np.maximum(np.maximum(row, row[::-1]), 0)
+    rates[REACH] = 0
+    return rates
+
+
+def turned(row: NDArray, mirrored: NDArray | bool, parity: int = 1) -> NDArray:
+    """The entries for the partners of a point. Those beyond a wall act from the other side: their jumps were mirrored."""
+    return np.where(mirrored, parity * row[::-1], row)
+
+
+def mean_flux(row: NDArray) -> NDArray:
+    """The band that gives the mean of the fluxes through a point's two faces, as `MeanFlux` does for a whole kernel."""
+    jumps = row.copy()
+    jumps[REACH] -= row.sum()
+    flux = np.cumsum(jumps[::-1], axis=0)[::-1] - jumps / 2
+    # A constant has no flux, but the band lacks the long jumps that cancel that of the short ones. Half suits Jacobi.
+    flux[REACH] -= flux.sum() / 2
+    return flux
+
+
+def add_springs(bands: NDArray, rates: Iterable[Any]) -> None:
+    """In place: conduction between each point and its partner at each lag."""
+    for entries, rate in zip(bands, rates):
+        entries -= rate
+        bands[REACH] += rate
 
 
 @np.errstate(all="ignore")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.bands import REACH, negative_rates, springs
+from ..numerics.bands import REACH, add_springs, mean_flux, negative_rates, springs, turned
 from ..numerics.coarsening import LevelKernel
 from ..numerics.grid import Array, Grid
 from ..numerics.kernels import Kernel
@@ -19,7 +19,6 @@ from ..parallel.partition import Partition
 
 Around = Callable[[Array], NDArray]  # from a field to its values at each lag within REACH: [lag, z, y, x]
 
-_MIDDLE = np.arange(-REACH, REACH + 1) == 0
 _CONSTANT = 1e-9  # a weight that varies by less than this share differs only by rounding
 _MILD_STEP = 1.5  # in K. Jacobi needs bridges across a smaller one than the operator does
 
@@ -86,15 +85,17 @@ class Strand:
         """
         return entries * here, 0
 
-    def stencil(self, row: NDArray, entries: NDArray, opposite: NDArray, around: Around) -> NDArray:
-        """The same for the partners within REACH, as bands. Away from walls the entries are the `row`."""
+    def stencil(self, row: NDArray, mirrored: NDArray | bool, around: Around) -> NDArray:
+        """The same for the partners within REACH, as bands, from the `row` of the kernel."""
         there = around(self.factors(self.weight / self.mean))
-        bands, gain = self.weighted(entries, opposite, there[REACH], there)
+        bands, gain = self.weighted(turned(row, mirrored), turned(row[::-1], mirrored), there[REACH], there)
         bands[REACH] += gain
-        return self._steadied(bands, row, there)
+        return bands
 
-    def _steadied(self, bands: NDArray, row: NDArray, there: NDArray) -> NDArray:
+    def _steadied(self, bands: NDArray, row: NDArray, around: Around) -> NDArray:
         """With what Jacobi needs beside a sharp step in the weight."""
+        if negative_rates(row).any():
+            add_springs(bands, springs(row.ravel(), list(around(np.sqrt(self.weight / self.mean))), _MILD_STEP))
         return bands
 
     def dense(self, kernel: LevelKernel, lifted: Callable[[Array], Array]) -> Array:
@@ -124,12 +125,8 @@ class ConservativeStrand(Strand):
     def weighted(self, entries: NDArray, opposite: NDArray, here: Any, there: Any) -> tuple[NDArray, Any]:
         return entries * here * there, here * np.einsum("k...,k...->...", opposite, here - there)
 
-    def _steadied(self, bands: NDArray, row: NDArray, there: NDArray) -> NDArray:
-        if negative_rates(row).any():
-            for band, spring in zip(bands, springs(row, list(there), _MILD_STEP)):
-                band -= spring
-                bands[REACH] += spring
-        return bands
+    def stencil(self, row: NDArray, mirrored: NDArray | bool, around: Around) -> NDArray:
+        return self._steadied(super().stencil(row, mirrored, around), row, around)
 
 
 class FluxStrand(Strand):
@@ -161,13 +158,11 @@ class FluxStrand(Strand):
         below, above = averaging.averaged_links(self.axis, self.links)
         return replace(self, weight=(below + above) / 2, links=[below, above])
 
-    def stencil(self, row: NDArray, entries: NDArray, opposite: NDArray, around: Around) -> NDArray:
+    def stencil(self, row: NDArray, mirrored: NDArray | bool, around: Around) -> NDArray:
         below, above = (around(link / self.mean)[REACH] for link in self.links)
-        jumps = entries - row.sum() * _MIDDLE.astype(row.dtype).reshape(-1, *[1] * below.ndim)
-        flux = np.cumsum(jumps[::-1], axis=0)[::-1] - jumps / 2
-
-        flux[REACH] -= flux.sum(axis=0) / 2
-        return entries * (below + above) / 2 + flux * (above - below)
+        flux = turned(mean_flux(row), mirrored, parity=-1)
+        bands = turned(row, mirrored) * (below + above) / 2 + flux * (above - below)
+        return self._steadied(bands, row, around)
 
     def dense(self, kernel: LevelKernel, lifted: Callable[[Array], Array]) -> Array:
         if not self.varies:
