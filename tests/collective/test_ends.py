@@ -183,3 +183,10 @@ def test_refinement_on_an_axis_whose_ends_differ():
 def test_bad_ends_are_refused(keys, message):
     with pytest.raises(riesz.InputError, match=message):
         result_of(shape=9, end=1, **keys)
+
+
+@pytest.mark.parametrize("ends", ["reflecting", ("reflecting", "absorbing"), ("absorbing", "open"), "open"])
+@pytest.mark.parametrize("order, skew, most", [(2, 0, 10), (1.4, 0, 10), (1.4, 1, 18), (1.1, 1, 50)])
+def test_any_ends_cost_few_iterations(ends, order, skew, most):
+    keys = {"edges": [ends, "absorbing"], "source": "1 + y", "reaction": "-(1 + x)*u"}
+    assert riesz.solve(riesz.Problem(orders=order, skew=[skew, 0], **keys), (101, 96)).iterations[0] <= most
