@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,16 @@ from ..config import database, options
 from ..config.settings import Settings
 from ..multigrid.cycle import Cycle
 from .automatic import AutomaticPC
+from .conditioning import Conditioning
 from .convergence import TrueResidualTest, rounding_floor
 from .matrix import own_context
 from .preconditioner import own_preconditioner
+from .response import TWO_PASSES
 from .submatrix import principal_context
 
 _PETSC_RTOL = 1e-5
 _RESTART = 100  # its vectors are made only as a solve needs them, and a hard one stalls with PETSc's 30
+_CONTRAST = 100  # of the diffusivity, beyond which the cycle leaves slow modes
 _UNCHOSEN = (None, "mg", "lmvm")  # a bare PCMG has no levels for our Mat, and TAO sets the last by itself
 # These methods can watch b - A x, which saves a preconditioner application as well.
 _UNPRECONDITIONED = ("cg", "richardson", "fcg", "pipecg", "groppcg", "gmres", "fgmres", "bcgs", "fbcgs", "chebyshev")
@@ -57,7 +61,7 @@ def apply_settings(ksp: PETSc.KSP, settings: Settings) -> None:
         pc.setPythonContext(AutomaticPC(settings))
     pc.setOptionsHandler(partial(_stand_in_for_pcmg, settings))
     chosen = own_preconditioner(pc)  # which may have settings of its own
-    with database.showing(ksp.getOptionsPrefix(), given):
+    with database.showing(ksp.getOptionsPrefix(), {**_orthogonalization(ksp), **given}):
         ksp.setFromOptions()
     if context := own_preconditioner(pc):  # which the options may have replaced
         context.settings = context.settings if context is chosen and context.settings else settings
@@ -77,6 +81,14 @@ def _method(ksp: PETSc.KSP, settings: Settings) -> str:
     if context := own_context(mat):
         return context.krylov_method(mat) if context.is_known(mat) else "cg"
     return "cg" if not mat.getType() or mat.isSymmetricKnown() == (True, True) else "fgmres"
+
+
+def _orthogonalization(ksp: PETSc.KSP) -> Mapping[str, str]:
+    """The options that FGMRES needs for its Mat. An ordinary solve does without a second pass, and is faster."""
+    mat = ksp.getOperators()[0]
+    if ksp.getAttr("riesz_method") != "fgmres" or not (context := own_context(mat)) or not context.is_known(mat):
+        return {}
+    return TWO_PASSES if Conditioning.of(mat).contrast > _CONTRAST else {}
 
 
 def _choose_method(ksp: PETSc.KSP, settings: Settings) -> None:

@@ -26,8 +26,9 @@ _RTOL = 1e-3  # a region with a millionth of the points still shows in the 2-nor
 _UNEXPLAINED = 0.1  # the share of the load that may truly be left, which changes the bound by about as much
 _ROUNDS = 3  # solves, each of which refines the last
 _RESTART = 100
+_PREFIX = "response_of_riesz_"
 # A slow mode makes the Krylov vectors nearly parallel, and one pass of Gram and Schmidt leaves them so.
-_PREFIX, _ORTHOGONAL = "response_of_riesz_", {"ksp_gmres_cgs_refinement_type": "refine_always"}
+TWO_PASSES = {"ksp_gmres_cgs_refinement_type": "refine_always"}
 
 
 class Response:
@@ -77,7 +78,7 @@ class Response:
         ksp.getPC().setType(PETSc.PC.Type.PYTHON)
         ksp.getPC().setPythonContext(self)
         ksp.setOptionsPrefix(_PREFIX)
-        with database.showing(_PREFIX, _ORTHOGONAL):
+        with database.showing(_PREFIX, TWO_PASSES):
             ksp.setFromOptions()
 
     def _solves(self, ksp: PETSc.KSP, load: PETSc.Vec, change: PETSc.Vec) -> bool:
