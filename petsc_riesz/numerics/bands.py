@@ -57,7 +57,7 @@ def negative_rates(row: Array) -> Array:
 
 
 def turned(row: NDArray, mirrored: NDArray | bool, parity: int = 1) -> NDArray:
-    """The entries for the partners of a point. Those beyond a wall act from the other side: their jumps were mirrored."""
+    """The entries for the partners of a point. Those beyond a wall act by mirrored jumps, as from the other side."""
     return np.where(mirrored, parity * row[::-1], row)
 
 

@@ -62,18 +62,23 @@ class SpatialField:
         with np.errstate(all="ignore"):
             return leaves.placed(leaves.mean(values**power) ** (1 / power), centres, boxes.shape)
 
+    def along_centres(self, boxes: Boxes, axis: int) -> Array:
+        """The harmonic mean on the line through each box's centre."""
+        return self.mean(boxes.seen_along(self.axes).flattened(set(range(boxes.ndim)) - {axis}), -1)
+
     def conductance(self, boxes: Boxes, axis: int) -> Array:
         """For a flow along an axis: the harmonic mean along it, and the arithmetic mean across it.
 
         Jumps that are parallel to the axis part a box into columns, and each column counts by its centre line.
         """
-        boxes, across = boxes.seen_along(self.axes), set(range(boxes.ndim)) - {axis}
-        along_centres = self.mean(boxes.flattened(across), -1)
-        columns = replace(self, jumps=self.jumps.parallel_to(axis)).leaves(boxes)
+        boxes = boxes.seen_along(self.axes)
+        whole, columns = (
+            self.along_centres(boxes, axis),
+            replace(self, jumps=self.jumps.parallel_to(axis)).leaves(boxes),
+        )
         if not len(columns):
-            return along_centres
-        along_columns = self.mean(columns.boxes.flattened(across), -1)
-        return columns.placed(columns.mean(along_columns), along_centres, boxes.shape)
+            return whole
+        return columns.placed(columns.mean(self.along_centres(columns.boxes, axis)), whole, boxes.shape)
 
     def clearances(self, segments: Boxes, axis: int) -> tuple[Array, Array]:
         """From the low and from the high end of segments along an axis, the distance to the first zero of the field.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -74,8 +75,11 @@ class Coefficient:
         middle = np.clip(start + step * side.to_edge(1.0) / 2, within.low[axis], within.high[axis])
         stretches = Boxes(stretches.low, stretches.high, _replaced(cells.centres, axis, middle))
         with together(domain.partition.comm):
-            conductances = self.field.conductance(stretches, axis)
-        return self._checked(conductances, domain)
+            conductances = self._checked(self.field.conductance(stretches, axis), domain)
+            if not self.field.jumps.parallel_to(axis):
+                return conductances
+            centres = self._checked(self.field.along_centres(stretches, axis), domain)
+        return _handed_over(conductances, centres, domain, self.field.axes - {axis})
 
     def on_faces(self, domain: Domain, axis: int) -> list[Array]:
         """As a velocity: its mean over the face below each point, and over the one above.
@@ -116,6 +120,21 @@ class Coefficient:
             strays = np.abs(means - interpolated) > _CONTINUOUS * fastest
             trusted = trusted & ~(domain.outside | (strays & _near_edge(domain)))
         return np.where(trusted, means, interpolated)
+
+
+def _handed_over(conductances: Array, centres: Array, domain: Domain, across: Collection[int]) -> Array:
+    """Collective. A better conductor that reaches into a link's cell counts for the next link, which lies within it.
+
+    That one's points have its u. Left with a point in the poorer one, it would be a wire that multigrid cannot smooth.
+    """
+    ways = [(axis, side) for axis in sorted(across) for side in domain.sides(axis)]
+    pulls = [np.maximum(domain.beside(centres, axis, side, centres) - centres, 0) for axis, side in ways]
+    total = centres + sum(pulls)
+    share = np.maximum(conductances - centres, 0) / np.where(total > 0, total, 1)
+    for (axis, side), pull in zip(ways, pulls):
+        opposite = domain.sides(axis)[side.direction < 0]
+        conductances = conductances - share * pull + domain.beside(share * pull, axis, opposite, 0)
+    return conductances.clip(0)
 
 
 def _replaced(points: Any, axis: int, coordinate: Array) -> list[Array]:

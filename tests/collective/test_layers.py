@@ -141,3 +141,28 @@ def test_the_flux_form_is_of_second_order_for_a_smooth_diffusivity(order, skew):
 def test_a_flux_form_without_meaning_is_refused(keys, message):
     with pytest.raises(riesz.InputError, match=message):
         solved(**{"orders": 1.5, "shape": (9, 9), "form": "flux", "diffusivity": "1 + x", **keys})
+
+
+@pytest.mark.parametrize("edges", ["absorbing", "reflecting", "periodic"])
+@pytest.mark.parametrize(
+    "diffusivity",
+    [
+        "where(x < 0.3013, 1, 1e-3)",
+        "where(abs(y - 0.5) < 0.006, 1e-3, 1)",
+        "where(sin(20*y + 3*x) > 0, 1000, 1)",
+        "1 + 0.8*sin(9*x + 2*y)",
+    ],
+)
+def test_layers_cost_few_iterations(edges, diffusivity):
+    problem = riesz.Problem(orders=2, edges=edges, diffusivity=diffusivity, source="1 + y", reaction="-3*u")
+    assert riesz.solve(problem, (131, 96)).iterations[0] <= 22
+
+
+def test_a_layer_that_reaches_into_a_cell_conducts_in_full():
+    """u = 1 falls to 0 over the last link at each end, and what leaves there is the integral of K over its length."""
+    grid = riesz.Grid((9, 20), edges=("absorbing", "reflecting"))
+    mat = riesz.create_operator(grid, 2, diffusivity=lambda x, y: np.where(y < 0.3137, 1, 1e-3), scheme="fitted")
+    ones, loss = mat.createVecs()
+    ones.set(1)
+    mat.mult(ones, loss)
+    assert loss.sum() * 0.1 * 0.05 == pytest.approx(2 * (0.3137 + 0.6863e-3) / 0.1, rel=1e-9)
