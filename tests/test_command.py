@@ -119,6 +119,7 @@ def test_petscs_options_for_times_are_obeyed(command, tmp_path):
         assert file["t"][:].tolist() == [0, 0.3, 0.5, 0.7, 1]
 
 
+@pytest.mark.slow
 def test_a_failed_solve_gets_status_1(command, tmp_path):
     done = command("solve paper-5.1 -ksp_max_it 1 -riesz_report r.json", ranks=2, status=1)
     assert "-ksp_max_it" in done.stderr and len(done.stderr.splitlines()) == 1
@@ -158,6 +159,7 @@ def test_compare_takes_gmres_for_an_unsymmetric_operator(command):
     assert re.search(r"^GMRES, multigrid +\d ", command("compare aquifer -riesz_n 63,9").stdout, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_what_release_0_1_0_stored_resumes_to_its_own_answer(command, tmp_path):
     shutil.copytree(ROOT / "tests/data/0.1.0", tmp_path, dirs_exist_ok=True)
     command("solve plume.toml -riesz_n 9,5 -riesz_output u.h5 -riesz_every 10 -riesz_checkpoint run.chk", ranks=2)

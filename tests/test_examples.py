@@ -43,6 +43,7 @@ def test_host_gets_the_dense_solution(host, ranks, tmp_path):
     assert dense.error(np.frombuffer(file.read_bytes()[-8 * grid.size :], ">f8"), expected) < 1e-8
 
 
+@pytest.mark.slow
 def test_host_with_the_wrong_size_is_told_so(host):
     done = run(2, host, *OPTIONS, "-size", 100, seconds=60)
     assert done.returncode not in (0, 124)

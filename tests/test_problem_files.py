@@ -177,6 +177,7 @@ def test_a_mutated_file_is_solved_or_refused(text, count, seed, solved):
 
 
 @pytest.mark.parametrize("source", [*gallery.FILES, *sorted(ROOT.glob("examples/*.toml"))], ids=str)
+@pytest.mark.slow
 def test_the_gallery_and_the_examples_solve(source):
     problem = riesz.load_problem(source)
     u = riesz.solve(replace(problem, shape=[15] * problem.stiffness.grid.ndim)).array()

@@ -54,6 +54,7 @@ def time_error(method, steps, reaction):
 @pytest.mark.parametrize(
     ("method", "order"), [("beuler", 1), ("cn", 2), ("bdf", 2), ("theta", 2), ("arkimex", 3), ("dirk", 2)]
 )
+@pytest.mark.slow
 def test_order_in_time(method, order, reaction):
     observed = math.log2(time_error(method, 20, reaction) / time_error(method, 40, reaction))
     assert observed == pytest.approx(order, abs=0.25)

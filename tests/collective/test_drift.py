@@ -95,6 +95,7 @@ def test_ogata_and_banks_column(diffusivity, end):
 
 
 @pytest.mark.parametrize("diffusivity", [0.3, 0.05, 0.02])
+@pytest.mark.slow
 def test_a_resolved_layer_at_the_outlet(diffusivity):
     errors = []
     for n in (99, 399, 1599, 3199):

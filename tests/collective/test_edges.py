@@ -14,6 +14,7 @@ SIZES = {"interval": (127, 511), "box": (47, 95), "ball": (19, 27, 35, 49, 63)}
 
 @pytest.mark.parametrize("order", [0.3, 1, 1.5, 2])
 @pytest.mark.parametrize("shape", closed_forms.SHAPES)
+@pytest.mark.slow
 def test_second_order_up_to_the_edge(shape, order):
     problem, depth = closed_forms.SHAPES[shape](order)
     inner, whole = closed_forms.observed_orders(problem, depth, SIZES.get(shape, (31, 45, 63, 89, 127)))
@@ -83,6 +84,7 @@ def test_boundary_values_at_order_2_may_change_in_time():
         "hypot(x - 0.5, y - 0.5) < 0.4000001",
     ],
 )
+@pytest.mark.slow
 def test_backward_euler_keeps_u_between_0_and_its_maximum(order, inside):
     for initial, end in (("1", 1e-5), ("1", 1e-2), ("sin(50*x + 70*y) > 0", 1e-4)):
         keys = {"initial": initial, "end": end, "steps": 2, "method": "beuler"}

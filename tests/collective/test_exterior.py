@@ -65,6 +65,7 @@ def test_a_peak_is_found_on_a_slope():
 
 
 @pytest.mark.parametrize("direction", [(1, 0), (0.6, 0.8)])
+@pytest.mark.slow
 def test_a_narrow_ridge_counts_along_its_whole_length(direction):
     exterior = "exp(-(({}*x + {}*y - 9)/1e-3)^2)".format(*direction)
     along = quad(lambda y: poisson(math.hypot(9, y), 1.2, 2), -math.inf, math.inf)[0]

@@ -106,6 +106,7 @@ def by_finite_volumes(order, skew, diffusivity, n):
 @pytest.mark.parametrize(
     "diffusivity", [lambda x: 1 + 0.7 * np.sin(5 * x), lambda x: np.where(x < 0.375, 1.0, 10.0)], ids=["smooth", "step"]
 )
+@pytest.mark.slow
 def test_the_flux_form_converges_to_what_another_method_gives(order, skew, diffusivity):
     coarse, fine = (by_finite_volumes(order, skew, diffusivity, n - 1) for n in (800, 1600))
     at = np.array([0.15, 0.25, 0.5, 0.65, 0.8])

@@ -175,6 +175,7 @@ DECAY = riesz.Problem(orders=(1.5, 1.8), shape=(9, 7), initial="x*y", source="30
 
 
 @pytest.mark.parametrize("steps", [None, 3])
+@pytest.mark.slow
 def test_a_controlled_run_resumes_through_its_tries(steps, folder):
     problem, stops = replace(DECAY, steps=steps), 0
     whole = riesz.solve(problem, observers=[riesz.Output(folder / "whole.h5")])

@@ -20,6 +20,7 @@ def test_a_release_beside_an_absorbing_end_mostly_leaves():
 
 @pytest.mark.parametrize("order, skew", [(0.8, 0), (1.5, 0), (1.6, 0.7), (1.6, -1)])
 @pytest.mark.parametrize("at", [0.003, 0.031])
+@pytest.mark.slow
 def test_so_does_one_under_fractional_jumps_as_on_a_grid_that_resolves_it(order, skew, at):
     keys = {"orders": order, "skew": skew, "releases": [{"at": at}], "end": 0.1}
     coarse, fine = (probed([0.5], shape=n, **keys) for n in (49, 1999))
