@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from .grid import Array
 Points = Sequence[Array] | Array  # a coordinate for each axis, x first. They broadcast against each other
 Indices = NDArray[np.intp]
 
+# Gauss's rule of three nodes on [0, 1]: each node with its weight.
+GAUSS = [(0.5 - 0.15**0.5, 5 / 18), (0.5, 8 / 18), (0.5 + 0.15**0.5, 5 / 18)]
 _FACE = 1e-9  # of a box's width: a jump so near to a face lies on it
 BLUR = 64 * float(np.finfo(float).eps)  # of a coordinate: how far rounding in a formula may move a jump
 
@@ -92,6 +96,13 @@ class Boxes:
     def chosen(self, indices: Indices) -> Boxes:
         """The boxes at these flat indices, in a list."""
         return Boxes(picked(self.low, self.shape, indices), picked(self.high, self.shape, indices))
+
+
+def gauss_rule(axes: Collection[int], ndim: int) -> Iterator[tuple[Sequence[float], float]]:
+    """Along these axes of a box: each node as shares of the widths, and its weight."""
+    for node in product(*[GAUSS if axis in axes else [(0.5, 1.0)] for axis in range(ndim)]):
+        shares, weights = zip(*node)
+        yield shares, math.prod(weights)
 
 
 def picked(arrays: Sequence[NDArray] | Array, shape: tuple[int, ...], indices: Indices) -> Array:

@@ -11,7 +11,6 @@ What becomes of a box depends on no other box, so no result depends on the ranks
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import product
@@ -19,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cells import BLUR, Boxes, Indices, Leaves
+from .cells import BLUR, GAUSS, Boxes, Indices, Leaves, gauss_rule
 from .grid import Array, Grid
 from .jumps import AxisBits, Jumps, spread
 
@@ -34,7 +33,6 @@ _FEWEST = 4  # crossings that any line may have: those of two thin layers
 _COLUMNS = {1: 1, 2: 8, 3: 32}  # about the leaves that a piece has once it is parted into columns, by its axes
 _SLICED = 128  # a piece that may have so many is sliced, since the area of a section varies along a third axis
 _ALL_PIECES, _ALL_CROSSINGS = 2**18, 2**20  # shared among the cells of a grid that need them
-_GAUSS = [(0.5 - 0.15**0.5, 5 / 18), (0.5, 8 / 18), (0.5 + 0.15**0.5, 5 / 18)]  # places in (0, 1), and weights
 _POLL = 1024  # cells that are examined to estimate how many those are
 
 
@@ -97,13 +95,12 @@ def gauss_points(jumps: Jumps, leaves: Leaves, axes: Collection[int], allowance:
     points of Gauss's rule, if its box can afford them.
     """
     free = _cutting(jumps, leaves.boxes) == 0
-    free &= (leaves.total(free) * len(_GAUSS) ** len(axes) <= allowance.crossings)[leaves.owner]
+    free &= (leaves.total(free) * len(GAUSS) ** len(axes) <= allowance.crossings)[leaves.owner]
     others, some = leaves[~free], leaves[free]
     parts = [replace(others, low=others.nodes, high=others.nodes)]
-    for point in product(*[_GAUSS if axis in axes else [(0.5, 1.0)] for axis in range(len(leaves.low))]):
-        shares, weights = zip(*point)
+    for shares, weight in gauss_rule(axes, len(leaves.low)):
         nodes = np.array(some.boxes.within(shares))
-        parts.append(replace(some, low=nodes, high=nodes, weight=some.weight * math.prod(weights)))
+        parts.append(replace(some, low=nodes, high=nodes, weight=some.weight * weight))
     return Leaves.joined(parts)
 
 

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import product
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from ..numerics.cells import Boxes
+from ..numerics.cells import Boxes, gauss_rule
 from ..numerics.grid import Array
 from ..numerics.spatial import SpatialField
 from ..parallel.agree import extremes, together
 from .domain import Domain, Side
 
-# Gauss's rule of three nodes on [0, 1]. With it, the flow through a cell's faces balances to about 1e-11.
-_NODES, _WEIGHTS = (1 + np.sqrt(0.6) * np.array([-1, 0, 1])) / 2, np.array([5, 8, 5]) / 18
 _CONTINUOUS = 0.05  # of the greatest speed: by the edge, a formula that strays further has left the domain's own flow
 
 
@@ -146,13 +144,9 @@ def _spanning(boxes: Boxes, axis: int, low: Array, high: Array) -> Boxes:
 
 
 def _gauss_means(field: SpatialField, faces: Boxes, axis: int) -> Array:
-    across = field.axes - {axis}
-    rules = [zip(_NODES, _WEIGHTS) if other in across else [(0.5, 1.0)] for other in range(faces.ndim)]
-    total: Any = 0.0
-    for node in product(*rules):
-        shares, weights = zip(*node)
-        total = total + np.prod(weights) * field(faces.within(shares))
-    return total
+    """With these, the flow through a cell's faces balances to about 1e-11."""
+    rule = gauss_rule(field.axes - {axis}, faces.ndim)
+    return reduce(np.add, (weight * field(faces.within(shares)) for shares, weight in rule))
 
 
 def _near_edge(domain: Domain) -> Any:
