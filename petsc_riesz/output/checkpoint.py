@@ -32,9 +32,8 @@ class Checkpoint:
 
     def adopted(self, problem: Problem, settings: Settings) -> Settings:
         """The settings, with the choices that the checkpoint has fixed and that the user has left open."""
-        stored = self._header.get("identity", {}).get("settings", {})
-        if problem.form is None and any(key.endswith("form") and stored[key] == "conservative" for key in stored):
-            settings = settings.updated(changes={"form": "conservative", **settings.changes})  # 0.2.0's only default
+        if migration.took_conservative_form(self._header, problem):
+            settings = settings.updated(defaults={"form": "conservative"})
         if not (adopted := self._header.get("adopted")) or problem.end is None:
             return settings
         defaults = {"method": adopted["method"], "steps": max(round(problem.end / (adopted["step"] or problem.end)), 1)}

@@ -11,6 +11,7 @@ import numpy as np
 from ..evolution.run import Run
 from ..numerics.grid import AXIS_NAMES, Array
 from ..problems.fields import Sampler
+from ..problems.problem import Problem
 from .identity import EXTERIOR, Identity
 
 
@@ -31,6 +32,13 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
     progress = [states[-1]["step"], True, None, 0]
     state = {"stepper": stepper, "companion": None, "cell": None, "progress": progress}
     return header | {"adopted": adopted, "state": state, "rtol": 1e-8, "series": [], "attempt": 0}
+
+
+def took_conservative_form(header: Mapping[str, Any], problem: Problem) -> bool:
+    """Whether a species that names no form was stored with that one, which was the only default of version 0.2.0."""
+    stored = header.get("identity", {}).get("settings", {})
+    unnamed = [f"{name}: form" for name, keys in problem.species.items() if "form" not in keys]
+    return any(stored.get(key) == "conservative" for key in ("form", *unnamed))
 
 
 def comparable_sums(stored: Mapping[str, Any], sums: dict[str, list[float]], run: Run) -> dict[str, list[float]]:

@@ -61,6 +61,15 @@ def test_one_of_the_last_version_is_refused_for_other_data(name, key, field, fol
         resumed(folder, replace(PROBLEMS[name], **{key: field}))
 
 
+def test_each_species_keeps_its_form(folder):
+    species = {"a": {"form": "conservative"}, "b": {"form": "flux"}, "c": {}}
+    problem = riesz.Problem(
+        orders=1.4, shape=9, skew=1, diffusivity="1 + x", initial=1, species=species, end=0.5, steps=2, method="beuler"
+    )
+    riesz.solve(problem, observers=[riesz.Output(checkpoint=folder / "run.chk")])
+    assert resumed(folder, problem) == 0.5
+
+
 @pytest.mark.parametrize("exterior", [lambda x: 2.0 * (x < 0), lambda x: (x < 0) + 1.0 * (x > 5), 0])
 def test_other_exterior_data_is_refused(exterior, folder):
     riesz.solve(JUMPS, observers=[riesz.Output(checkpoint=folder / "run.chk")])
