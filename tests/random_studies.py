@@ -129,6 +129,8 @@ def draw(seed):
         "time": random.choice([0, end * random.random()]),
         "species": "a",
     }
+    # By a fitted edge a release is not all in its cell. test_places judges that against the equation.
+    whole = species["a"]["scheme"] != "fitted" or not (grid.absorbs or inside is not None)
     problem = riesz.Problem(
         shape=grid.shape,
         bounds=grid.bounds,
@@ -136,7 +138,7 @@ def draw(seed):
         inside=None if inside is None else inside.reshape(grid.shape[::-1]).T,
         species=species,
         parameters={"k": 10 ** random.uniform(-0.5, 0.6) / end**order, "s": 10 ** random.uniform(2, 5) / end**order},
-        releases=[release] * (random.random() < 0.25),
+        releases=[release] * (random.random() < 0.4 and whole),
         probes={"well": at} if random.random() < 0.1 else {},
         end=end,
         order=order,

@@ -104,7 +104,7 @@ def test_unlike_processors_keep_their_kernels_in_files_of_their_own(tmp_path):
     for name in ("", "generic"):
         variables = {"NUMBA_CACHE_DIR": str(tmp_path)} | ({"NUMBA_CPU_NAME": name} if name else {})
         output(1, "python", "-c", "import petsc_riesz.numerics.pointwise", env=variables)
-    assert len(list(tmp_path.rglob("*.nbi"))) == 2
+    assert len(list(tmp_path.rglob("*add_columns*.nbi"))) == 2
 
 
 @pytest.mark.parametrize(
