@@ -117,7 +117,8 @@ class Place:
             distances = np.abs(np.array([low, high, here]) - edges[side])
             steepness = self._steepness(index, axis, side) if on_edge[side] else 0.0
             at_low, at_high, at_place = _flattened(distances, steepness) ** profile.exponent * (distances > 0)
-            share = float((at_place - at_low) / (at_high - at_low))
+            if at_high != at_low:  # under full skew below order 1, u does not fall toward one of the edges
+                share = float((at_place - at_low) / (at_high - at_low))
             if self._adjoint and profile.fit:  # the adjoint solution has the weights that u is multiplied by
                 weights = 1 + profile.fit.fit(np.maximum(distances[:2], NEAREST))[0]
                 factors = np.where(distances[:2] < _WEIGHTED, 1 / weights, 1).tolist()

@@ -51,6 +51,12 @@ def step_between(first: Any, second: Any) -> Array:
     return np.nan_to_num(np.abs(np.log(np.divide(first, second))), posinf=np.log(np.finfo(float).max))
 
 
+def greatest_step(domain: Domain, axis: int, values: Array) -> Array:
+    """Collective. From each point to either neighbour."""
+    below, above = (domain.beside(values, axis, side, values) for side in domain.sides(axis))
+    return np.maximum(step_between(values, below), step_between(values, above))
+
+
 def conduction(domain: Domain, axis: int, rates: Sequence[Any]) -> Stencil:
     """Collective. At these rates along the link below each point and the one above.
 

@@ -8,7 +8,7 @@ from mpi4py import MPI
 from ..numerics.bands import REACH, negative_rates, springs
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
-from .bridges import step_between
+from .bridges import greatest_step
 from .jumps import Jumps
 from .part import Outside, Traits
 from .stencil import Stencil
@@ -41,8 +41,7 @@ class ConservativeJumps(Jumps):
     def _bridge_neighbours(self) -> None:
         (axis,), root = self.law.axes, self._root
         neighbours = [self.domain.beside(root, axis, side, root) for side in self.domain.sides(axis)]
-        change = 2 * np.maximum(*(step_between(root, other) for other in neighbours))
-        self._bridge([root * other for other in neighbours], change)
+        self._bridge([root * other for other in neighbours], greatest_step(self.domain, axis, self.diffusivity))
 
     def _long_bridges(self, axis: int) -> list[Stencil]:
         """Diffusion across a sharp step in K, just enough to make all rates there positive.

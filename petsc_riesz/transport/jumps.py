@@ -15,8 +15,9 @@ from ..numerics.edge_fit import EdgeFit, without_growth
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from ..parallel.agree import extremes
-from .bridges import bridges
+from .bridges import bridges, greatest_step
 from .coefficients import Coefficient
+from .domain import Side
 from .laws import Law
 from .part import Outside, Part, Profile, Traits
 from .stencil import Stencil
@@ -69,11 +70,18 @@ class Jumps(Part):
             self._plans.term(self.law.axis, kernel, self._scale, multiplied(left, share), self._weight)
             for kernel, share in self.law.mixture
         ]
-        self._bridge([self.diffusivity] * 2, change=0.0)  # a factor on each row does the sawtooth no harm
+        self._bridge([self.diffusivity] * 2, self._harmful_change())
         self.gain = self.diffusivity * self._fit_gain
         self.row_factor = self.diffusivity
         uniform = all(term.left is None for term in self.terms)
         self.traits = self._traits().common(Traits(symmetric=uniform, balanced=uniform, keeps_mass=uniform))
+
+    def _harmful_change(self) -> Any:
+        """A factor on each row does the sawtooth no harm, unless a drift that lacks it is added."""
+        axis = self.law.axes[0]
+        if not (self._varies and self.law.skewed) or self.law.stiffness.velocity[axis] == 0:
+            return 0.0
+        return greatest_step(self.domain, axis, self.diffusivity)
 
     def _bridge(self, links: Sequence[Any], change: Any) -> None:
         """Add the bridges that a skew needs; see `bridges` for the arguments. The fit must not undo them."""
@@ -134,6 +142,10 @@ class Jumps(Part):
         longest = [float(kernel.symbol(kernel.longest_wave)) for kernel in kernels]
         shortest = [float(kernel.symbol(np.pi)) for kernel in kernels]
         return low * sum(longest) / len(kernels), high * sum(shortest)
+
+    def rate(self, axis: int, side: Side) -> Any:
+        """The fit counts what reaches a point without weight as having left, so a drift must not draw on that."""
+        return multiplied(super().rate(axis, side), None if self._weight is None else self._weight != 0)
 
     def wall_conductance(self, axis: int) -> Any:
         """It follows from the response to a source on the wall, on the lattice and in the continuum.

@@ -59,3 +59,12 @@ def test_a_probe_does_not_look_through_a_thin_wall():
     keys = {"orders": 2, "shape": 49, "inside": "abs(x - 0.51) > 0.001", "source": "100*(x > 0.51)"}
     left, right = probed([0.508, 0.512], **keys)
     assert abs(left) < 1e-7 and right == pytest.approx(50 * 0.001 * 0.488, rel=0.05)
+
+
+@pytest.mark.parametrize("skew", [1, -1])
+def test_by_an_edge_toward_which_u_does_not_fall(skew):
+    """Under full skew below order 1, one edge has the exponent 0."""
+    keys = {"orders": 0.6, "skew": skew, "shape": 199, "source": 1, "probes": {"low": 0.0212, "high": 0.9788}}
+    result = riesz.solve(riesz.Problem(**keys))
+    between = np.interp([0.0212, 0.9788], result.coordinates[0], result.array())
+    assert [result.series[name][-1] for name in ("low", "high")] == pytest.approx(between, rel=5e-3)
