@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ NEAREST = 0.2
 _EXACT = 64  # beyond so many points a series in θ replaces the power
 _SHORT = 6  # spacings
 _ON_EDGE = 2.0**-30  # as near as a crossing is found; such a point lies on the edge but for rounding
+_OUTRUN = 1.5  # the least weight stays at so many times the velocity's share of the skew's own speed
 _MIDDLE = 0.7  # the θ about which that series is taken
 
 
@@ -42,6 +43,7 @@ class EdgeFit:
     own: float  # the exponent there
     other: float  # that at the other end
     size: float  # of the scheme's entries, over those of (1 - z)^own (1 - 1/z)^other
+    strength: float = 1.0  # the share of the fit that is made
 
     @classmethod
     def of(cls, kernel: Kernel, high: bool) -> EdgeFit:
@@ -75,7 +77,20 @@ class EdgeFit:
             excess,
             gain,
         )
+        if self.strength < 1:
+            share = np.where(flat < NEAREST, 1, self.strength)
+            excess, gain = share * excess, share * gain
         return excess.reshape(distance.shape), gain.reshape(distance.shape)
+
+    def against(self, inflow: float) -> EdgeFit:
+        """For a velocity that enters by this end, at this multiple of the speed at which the skew leaves by it.
+
+        The weights swing under a strong skew. Where one is so low that the velocity outruns the skew at that point and
+        not at the next, a mode grows. So the fit fades, as the layer in which u has its shape becomes too thin to see.
+        """
+        swing = -self.fit(np.linspace(NEAREST, _SHORT, 10 * _SHORT))[0].min()
+        room = max(1 - _OUTRUN * inflow, 0)
+        return replace(self, strength=room / swing) if inflow > 0 and room < swing else self
 
 
 class Share(NamedTuple):

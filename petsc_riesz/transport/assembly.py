@@ -69,7 +69,7 @@ class Transport:
         axes = [axis for axis, diffusivity in enumerate(stiffness.diffusivity) if diffusivity != 0]
         if axes and stiffness.couples_axes:
             return [Isotropic(stiffness, self.domain)]
-        return [AlongAxis(stiffness, self.domain, axis, self.values["skew"][axis]) for axis in axes]
+        return [AlongAxis(stiffness, self.domain, axis, self.values) for axis in axes]
 
     def _coefficient(self, name: str, fields: Coefficients) -> list[Coefficient]:
         """On each axis, checked."""

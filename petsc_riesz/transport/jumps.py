@@ -167,6 +167,7 @@ class Jumps(Part):
         (kernel, _), *others = self.law.lines(axis)
         kernel = replace(kernel, skew=0.0) if others else kernel  # a skew that varies is taken for none
         fit = EdgeFit.of(kernel.reversed if adjoint else kernel, direction > 0)
+        fit = replace(fit, strength=self.law.strength(direction))
         return Profile(fit.own, fit if self._weight is not None and self.law.weighted else None)
 
     def load(self, outside: Outside) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ from ..parallel.agree import extremes
 from .domain import Domain
 
 Distances = Sequence[Sequence[Array]]  # for each of a law's axes, as the domain gives them
+
+_SWINGING = 30  # spacings from an edge, within which the weights of the fit may swing
 
 
 class Component(NamedTuple):
@@ -72,6 +74,10 @@ class Law(ABC):
     def shares(self, distances: Distances) -> list[Share]:
         """Those of the fit, for the low and the high end on each of its axes."""
 
+    def strength(self, direction: int) -> float:
+        """The share of the fit that is made at the edges on one side."""
+        return 1.0
+
     @abstractmethod
     def lines(self, axis: int) -> Sequence[Component]:
         """The kernels that stand for it along one of its axes in a preconditioner."""
@@ -86,9 +92,11 @@ class AlongAxis(Law):
 
     axis: int
 
-    def __init__(self, stiffness: Stiffness, domain: Domain, axis: int, skew: Any) -> None:
+    def __init__(self, stiffness: Stiffness, domain: Domain, axis: int, values: Mapping[str, Sequence[Any]]) -> None:
+        """`values` has those of each coefficient, on each axis."""
         super().__init__(stiffness, domain)
-        self.axis, self.axes, self._skew = axis, [axis], skew
+        self.axis, self.axes, self._skew = axis, [axis], (skew := values["skew"][axis])
+        self._velocity, self._diffusivity = values["velocity"][axis], values["diffusivity"][axis]
         low = high = skew
         if isinstance(skew, np.ndarray):
             low, high = extremes(skew, domain.partition.comm, domain.live)
@@ -101,10 +109,25 @@ class AlongAxis(Law):
 
     def shares(self, distances: Distances) -> list[Share]:
         low, high = (self.stiffness.kernel(self.axis, self._skew_at(distance)) for distance in distances[0])
-        shares = combined(EdgeFit.of(low, False), EdgeFit.of(high, True), distances[0])
+        shares = combined(self._fit(low, -1), self._fit(high, 1), distances[0])
         if self.domain.inside and low == high and low.symmetric and not low.tempering and low.order < 2:
             mend_short_runs(low, shares, distances[0])
         return shares
+
+    def strength(self, direction: int) -> float:
+        distance = self.domain.distances(self.axis)[direction > 0]
+        return self._fit(self.stiffness.kernel(self.axis, self._skew_at(distance)), direction).strength
+
+    def _fit(self, kernel: Kernel, direction: int) -> EdgeFit:
+        """At the edges on one side."""
+        fit = EdgeFit.of(kernel, direction > 0)
+        from_edge, from_inside = (-kernel.adjacent(self.axis, side) for side in (direction, -direction))
+        if from_edge >= 0 or self.stiffness.velocity[self.axis] == 0:
+            return fit
+        speed = (from_inside - from_edge) * kernel.spacing * self._diffusivity
+        inflow = -direction * self._velocity / np.where(speed > 0, speed, np.inf)
+        near = self.domain.distances(self.axis)[direction > 0] < _SWINGING
+        return fit.against(extremes(inflow * near, self.domain.partition.comm, self.domain.live)[1])
 
     def _skew_at(self, distance: Array) -> float:
         """Its mean over the points at one end of the runs, without the digits that depend on the ranks."""
