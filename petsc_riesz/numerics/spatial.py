@@ -12,6 +12,8 @@ from .grid import Array, Grid
 from .jumps import Jumps
 from .subdivision import Allowance, cut_boxes, divided
 
+_ON_SEGMENT = 16  # crossings that are told apart on a segment, of which only the first and the last count
+
 
 @dataclass(frozen=True, eq=False)
 class SpatialField:
@@ -87,7 +89,7 @@ class SpatialField:
         """
         segments = segments.seen_along(self.axes | {axis})
         low, high = segments.low[axis], segments.high[axis]
-        leaves = replace(self, jumps=self.jumps.of_support()).leaves(segments)
+        leaves = replace(self, jumps=self.jumps.of_support()).leaves(segments, _ON_SEGMENT)
         first, last = np.full(len(leaves.cut), np.inf), np.full(len(leaves.cut), -np.inf)
         if len(leaves):
             zeros = leaves[np.broadcast_to(self(leaves.nodes) == 0, len(leaves))]

@@ -35,9 +35,7 @@ class Side:
     open: Mask
     direction: int  # -1 or 1
     crossings: Array  # for the points that exit, in their order: how many spacings away the edge is, at most 1
-    severed: (
-        Mask | None
-    )  # those that exit through a wall so thin that the next point is inside again. None on all ranks
+    severed: Mask | None  # those that exit through a wall with the next point behind it; None if no rank has any
 
     def to_edge(self, elsewhere: Any) -> Array:
         """The crossings as a field."""
@@ -122,26 +120,40 @@ class Domain:
     def sides(self, axis: int) -> tuple[Side, Side]:
         """Collective. Below the points, and above them."""
         if axis not in self._sides:
-            self._sides[axis] = self._side(axis, -1), self._side(axis, 1)
+            low, high = self._between_points(axis, -1), self._between_points(axis, 1)
+            self._sides[axis] = (low, high) if self.inside is None else self._at_edge(self.inside, axis, (low, high))
         return self._sides[axis]
 
-    def _side(self, axis: int, direction: int) -> Side:
+    def _between_points(self, axis: int, direction: int) -> Side:
+        """As far as the points tell."""
         end = self.grid.ends[axis][direction > 0]
         last = self.indices(axis) == (0 if direction < 0 else self.grid.shape[axis] - 1)
         live = np.array(True) if self.live is None else self.live
         wall, opened = (live & last if flag else np.array(False) for flag in (end.mirrors, end.repeats))
         neighbour = self.around(live, axis, 1)[1 + direction]
         exits = live & ~(neighbour | wall | opened)
-        if self.inside is None:
-            return Side(live & neighbour, exits, wall, opened, direction, np.ones(exits.sum()), None)
-        near_edge = exits | (live & (self._cut | self.around(self._cut, axis, 1)[1 + direction]))
-        distances = self._crossings(self.inside, points_where(near_edge), axis, direction)
-        distances = np.where(exits[near_edge], np.minimum(distances, 1), distances)
-        exits[near_edge] = distances < math.inf
-        severed = exits & neighbour
+        return Side(live & neighbour, exits, wall, opened, direction, np.ones(exits.sum()), None)
+
+    def _at_edge(self, inside: SpatialField, axis: int, sides: tuple[Side, Side]) -> tuple[Side, Side]:
+        """Collective. With the crossings of the true edge. One search serves both, since its passes are the cost."""
+        cut = self.around(self._cut, axis, 1)
+        near = np.array([side.exits | (self.live & (self._cut | cut[1 + side.direction])) for side in sides])
+        which, *places = points_where(near)
+        points = [x[place] for x, place in zip(self.grid.axes(self.partition.box), places[::-1])]
+        with together(self.partition.comm):
+            distances = crossings(inside, points, axis, 2.0 * which - 1) if len(which) else np.zeros(0)
+        low, high = (self._crossed(side, near[k], distances[which == k]) for k, side in enumerate(sides))
+        return low, high
+
+    def _crossed(self, side: Side, near: Mask, distances: Array) -> Side:
+        """Collective. The `distances` are those of the points `near` the edge, and infinite where it is not met."""
+        distances, exits = np.where(side.exits[near], np.minimum(distances, 1), distances), side.exits.copy()
+        exits[near] = distances < math.inf
+        severed = exits & side.joined
         anywhere = self.partition.comm.allreduce(bool(severed.any()), MPI.LOR)
-        joined, found = live & neighbour & ~exits, distances[distances < math.inf]
-        return Side(joined, exits, wall & ~exits, opened & ~exits, direction, found, severed if anywhere else None)
+        joined, wall, opened = (kind & ~exits for kind in (side.joined, side.wall, side.open))
+        found = distances[distances < math.inf]
+        return Side(joined, exits, wall, opened, side.direction, found, severed if anywhere else None)
 
     @cached_property
     def _cut(self) -> Mask:
@@ -151,12 +163,6 @@ class Domain:
         with together(self.partition.comm):
             cut.flat[cut_boxes(self.inside.jumps.of_support(), self.cells)] = True
         return cut
-
-    def _crossings(self, inside: SpatialField, places: tuple[NDArray, ...], axis: int, direction: int) -> Array:
-        """Collective."""
-        points = [x[place] for x, place in zip(self.grid.axes(self.partition.box), places[::-1])]
-        with together(self.partition.comm):
-            return crossings(inside, points, axis, direction) if len(places[0]) else np.zeros(0)
 
     def distances(self, axis: int) -> tuple[Array, Array]:
         """Collective. From each point to the edge below it and to the one above, in spacings, or infinity."""
