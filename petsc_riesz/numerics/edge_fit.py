@@ -127,6 +127,8 @@ def mend_short_runs(kernel: Kernel, shares: Sequence[Share], distances: Sequence
     """
     short = points_where((distances[0] < _SHORT) & (distances[1] < _SHORT))
     short = tuple(index[distances[0][short] + distances[1][short] < _SHORT] for index in short)
+    if not len(short[0]):
+        return
     lags, end = np.arange(-_SHORT, _SHORT + 1), EdgeFit.of(kernel, False)
     low, high = distances[0][short][:, None] + lags, distances[1][short][:, None] - lags
     live = (low > 0) & (high > 0)

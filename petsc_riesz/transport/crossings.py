@@ -13,7 +13,7 @@ from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import cut_boxes
 
 _RESOLUTION = 2.0**-30  # of a spacing: an index plus a multiple of this is still exact in double precision
-_HALVINGS = 32  # of half a link, which reach below that
+_HALVINGS = 31  # of half a link, which find the edge to a quarter of that
 
 
 def crossings(inside: SpatialField, points: Sequence[Array], axis: int, directions: Array) -> Array:
@@ -55,7 +55,7 @@ def _bisected(inside: SpatialField, starts: Array, axis: int, steps: Array) -> A
     clear = np.zeros(len(steps))
     for _ in range(_HALVINGS if len(steps) else 0):
         steps = steps / 2
-        clear += steps * ~_is_outside(inside, starts, axis, clear + steps)
+        clear += steps * (inside(_moved(starts, axis, clear + steps)) != 0)
     return clear
 
 

@@ -131,8 +131,8 @@ class Domain:
         live = np.array(True) if self.live is None else self.live
         wall, opened = (live & last if flag else np.array(False) for flag in (end.mirrors, end.repeats))
         neighbour = self.around(live, axis, 1)[1 + direction]
-        exits = live & ~(neighbour | wall | opened)
-        return Side(live & neighbour, exits, wall, opened, direction, np.ones(exits.sum()), None)
+        exits = live & ~(neighbour | last if end.mirrors or end.repeats else neighbour)
+        return Side(live & neighbour, exits, wall, opened, direction, np.ones(np.count_nonzero(exits)), None)
 
     def _at_edge(self, inside: SpatialField, axis: int, sides: tuple[Side, Side]) -> tuple[Side, Side]:
         """Collective. With the crossings of the true edge. One search serves both, since its passes are the cost."""
@@ -151,7 +151,7 @@ class Domain:
         exits[near] = distances < math.inf
         severed = exits & side.joined
         anywhere = self.partition.comm.allreduce(bool(severed.any()), MPI.LOR)
-        joined, wall, opened = (kind & ~exits for kind in (side.joined, side.wall, side.open))
+        joined, wall, opened = (kind & ~exits if kind.any() else kind for kind in (side.joined, side.wall, side.open))
         found = distances[distances < math.inf]
         return Side(joined, exits, wall, opened, side.direction, found, severed if anywhere else None)
 
