@@ -10,7 +10,7 @@ from launch import ROOT, run
     "ranks, markers",
     [
         (2, "layout"),
-        pytest.param(2, "not layout", marks=pytest.mark.slow),
+        pytest.param(2, "not layout and not (slow and seeds)", marks=pytest.mark.slow),
         pytest.param(3, "not slow", marks=pytest.mark.slow),
         pytest.param(4, "layout", marks=pytest.mark.slow),
     ],

@@ -125,7 +125,7 @@ class Fields:
         if not walls:
             raise InputError(
                 f"{self.problem.name}: flux: it enters through reflecting ends, and there is none: "
-                'name one in edges, as in ["reflecting", "open"]'
+                'name one in edges, as in [["reflecting", "open"]]'
             )
         return {wall: self._sampler("flux", flux, *unknowns, wall=wall) for wall in walls}
 
