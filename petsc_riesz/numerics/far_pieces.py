@@ -24,7 +24,7 @@ from .kernels import Kernel
 from .panels import NODES, Lattice, Rule, panel_nodes
 from .shells import Piece, window
 from .spatial import SpatialField
-from .subdivision import Allowance, cut_boxes, divided, gauss_points
+from .subdivision import Allowance, cut_mask, divided, gauss_points
 
 _DECAY = 13  # the error of the interpolation in the box is about exp(-this)
 _FEW_TARGETS = (1, 3, 7)  # a count is rounded up to one of these, so that more pieces are alike
@@ -200,7 +200,7 @@ class Batch:
         crowded = np.zeros((), bool)
         if not (field.jumps or self._search) or 0 in cells.shape:
             return [], crowded
-        cut, across = _cut(field, cells), field.axes - set(self._factors)
+        cut, across = cut_mask(field.jumps, cells), field.axes - set(self._factors)
         lines = math.prod(self._grid.shape[axis] for axis in across)
         counts = [self._lattices[axis][0].count for axis in self._wide]
         if self._search:
@@ -212,7 +212,7 @@ class Batch:
             ]
         if cut.any():
             # A jump along a line cuts all its cells, and is no wave.
-            crossed = _cut(field, cells.flattened(across)) if across else cut
+            crossed = cut_mask(field.jumps, cells.flattened(across)) if across else cut
             section = self._count / min(counts, default=1)
             wavy = self._crowded(crossed, max(_SURFACES * section, _SCATTERED / lines))
             found += [self._leaves(field, some, count, lines) for count, some in self._tiers(cut & ~wavy)]
@@ -251,12 +251,6 @@ class Batch:
         deposited = np.zeros(math.prod(shape))
         deposited[firsts[:, None] + offsets] = members @ weights
         return deposited.reshape(shape)
-
-
-def _cut(field: SpatialField, cells: Boxes) -> Flags:
-    cut = np.zeros(cells.shape, bool)
-    cut.reshape(-1)[cut_boxes(field.jumps, cells)] = True
-    return cut
 
 
 def _measures(knots: Array) -> Array:

@@ -17,6 +17,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .cells import BLUR, GAUSS, Boxes, Indices, Leaves, gauss_rule
 from .grid import Array, Grid
@@ -66,6 +67,11 @@ class Allowance(NamedTuple):
 def cut_boxes(jumps: Jumps, boxes: Boxes) -> Indices:
     """The flat indices of the boxes that a jump may cut."""
     return np.flatnonzero(_cutting(jumps, boxes)) if jumps else np.zeros(0, np.intp)
+
+
+def cut_mask(jumps: Jumps, boxes: Boxes) -> NDArray[np.bool_]:
+    """The same as a flag for each box."""
+    return _cutting(jumps, boxes) > 0 if jumps else np.zeros(boxes.shape, bool)
 
 
 def divided(jumps: Jumps, pieces: Leaves, allowance: Allowance) -> Leaves:

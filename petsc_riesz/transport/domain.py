@@ -15,7 +15,7 @@ from ..numerics.cells import Boxes
 from ..numerics.grid import Array, Grid, along, as_lines, points_where
 from ..numerics.runs import accumulate
 from ..numerics.spatial import SpatialField
-from ..numerics.subdivision import cut_boxes
+from ..numerics.subdivision import cut_mask
 from ..parallel.agree import together
 from ..parallel.lines import Lines
 from ..parallel.neighbours import Neighbours
@@ -159,10 +159,8 @@ class Domain:
     def _cut(self) -> Mask:
         """Collective. The cells through which the edge may pass."""
         assert self.inside
-        cut = np.zeros(self.partition.local_shape, bool)
         with together(self.partition.comm):
-            cut.flat[cut_boxes(self.inside.jumps.of_support(), self.cells)] = True
-        return cut
+            return cut_mask(self.inside.jumps.of_support(), self.cells)
 
     def distances(self, axis: int) -> tuple[Array, Array]:
         """Collective. From each point to the edge below it and to the one above, in spacings, or infinity."""

@@ -13,7 +13,7 @@ from ..numerics import peaks
 from ..numerics.cells import Boxes
 from ..numerics.grid import AXIS_NAMES, Array, Box, Grid
 from ..numerics.spatial import SpatialField
-from ..numerics.subdivision import cut_boxes
+from ..numerics.subdivision import cut_mask
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples give each cell a place of its own, which no wave keeps step with
 # Data there that lies outside the values at the two nearest points, by this share of its whole range, is a wave with
@@ -35,8 +35,7 @@ class Survey:
         padded = tuple(range(points.start - halo, points.stop + halo) for points in box)
         self._cells = cells = Boxes.around(grid.coordinates(padded), grid.spacing).seen_along(field.axes)
         self._own = tuple(slice(halo, -halo) if axis in field.axes else slice(None) for axis in range(grid.ndim))[::-1]
-        cut = np.zeros(cells.shape, bool)
-        cut.reshape(-1)[cut_boxes(field.jumps, cells)] = True
+        cut = cut_mask(field.jumps, cells)
         spans = np.where(cut, 0, peaks.ranges(field, cells))
         narrow = peaks.on_peaks(spans, sorted(field.axes)) & ~cut
         cut, narrow = cut[self._own] & wanted, narrow[self._own] & wanted
