@@ -17,12 +17,11 @@ from ..numerics.edge_fit import NEAREST
 from ..numerics.grid import Array
 from ..parallel.agree import together
 from ..transport.assembly import Transport
-from ..transport.domain import Domain
+from ..transport.domain import BEYOND, Domain
 
 _REACH = 8.0  # spacings: from further away, an edge bends u too little to matter beside the scheme's own error
 _WEIGHTED = 2.5  # spacings: further from an edge, the weights of the fit are within a percent of 1
 _ON_POINT = 1e-9  # of a spacing: a place so near to a point or an edge lies on it
-_OUTSIDE = 1e-7  # of a spacing: exterior data on the edge is taken so far beyond it
 
 Index = tuple[float, ...]  # of a place, x first. It need not be whole
 
@@ -124,7 +123,7 @@ class Place:
                 factors = np.where(distances[:2] < _WEIGHTED, 1 / weights, 1).tolist()
         places = ends.nearest_points(np.array([low, high]), n).tolist()
         return [
-            _Node(edges[k] + (2 * k - 1) * _OUTSIDE if on_edge[k] else places[k], weight * factors[k], on_edge[k])
+            _Node(edges[k] + (2 * k - 1) * BEYOND if on_edge[k] else places[k], weight * factors[k], on_edge[k])
             for k, weight in enumerate((1 - share, share))
         ]
 

@@ -15,6 +15,8 @@ from .grid import Array
 
 AxisBits = NDArray[np.uint8]  # a set of axes for each box, with 2^axis for each member
 
+FLAT = 1e-3  # the `spread` within which normals count as one direction: a circle's, over 1/22 of its radius
+
 
 class Normals(NamedTuple):
     """Of the jumps in each of a list of boxes, with the box scaled to a unit cube."""

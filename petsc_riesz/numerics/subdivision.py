@@ -21,13 +21,12 @@ from numpy.typing import NDArray
 
 from .cells import BLUR, GAUSS, Boxes, Indices, Leaves, gauss_rule
 from .grid import Array, Grid
-from .jumps import AxisBits, Jumps, spread
+from .jumps import FLAT, AxisBits, Jumps, spread
 
 _SLAB = 2**16  # boxes that are examined at once, so that the temporary arrays stay small
 _FAN = 16  # a search along a line looks at so many parts of each stretch, since a pass costs more than a part
 _EXACT, _CLOSE = 12, 6  # passes of that search: to rounding, and to far below the error of a flat piece
 _OFF_CENTRE = (3 - 5**0.5) / 2  # of a stretch: an irrational share, which no periodic field keeps step with
-_FLAT = 1e-3  # the `spread` of a circle's normals over a piece of 1/22 of its radius
 _MINOR = 1e-3  # corners are refined until they are this share of the pieces that are cut in their box
 _DEEPEST = 40  # halvings, after which rounding hides the normals
 _FEWEST = 4  # crossings that any line may have: those of two thin layers
@@ -50,7 +49,7 @@ class Allowance(NamedTuple):
         indices = np.unravel_index(np.random.default_rng(0).choice(grid.size, count, replace=False), grid.shape)
         cells = Boxes.around([grid.position(axis, index) for axis, index in enumerate(indices)], grid.spacing)
         cut = cells.chosen(cut_boxes(jumps, cells))
-        bent = int(np.sum(spread(jumps.normals(cut).moments) > _FLAT))
+        bent = int(np.sum(spread(jumps.normals(cut).moments) > FLAT))
 
         def share(total: int, found: int) -> int:
             cells = (found - 1) * grid.size / count  # one may be a lone well, which the poll met by chance
@@ -149,9 +148,9 @@ def _halved_until_flat(jumps: Jumps, pieces: Leaves, allowance: int) -> tuple[li
         if halve.any():
             normals = jumps.normals(pieces.boxes)
             steepness += involved * np.diagonal(normals.moments).T
-            corner = spread(normals.moments) > _FLAT
+            corner = spread(normals.moments) > FLAT
             corner &= (pieces.total(pieces.weight * corner) > _MINOR * weight)[pieces.owner]
-            halve &= (normals.bend > _FLAT) | corner
+            halve &= (normals.bend > FLAT) | corner
             affordable = count + pieces.total(np.where(halve, offspring, 1)) <= allowance
             halve &= affordable[pieces.owner] & (depth < _DEEPEST)
         flat.append(done := pieces[~halve])

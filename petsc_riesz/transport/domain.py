@@ -24,6 +24,8 @@ from .crossings import crossings
 
 Mask = NDArray[np.bool_]
 
+BEYOND = 1e-7  # of a spacing: exterior data on the edge is taken so far outside it
+
 
 @dataclass(frozen=True, eq=False)
 class Side:

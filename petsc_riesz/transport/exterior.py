@@ -12,8 +12,8 @@ from ..numerics.grid import Array
 from ..numerics.spatial import SpatialField
 from ..parallel.agree import together
 from .assembly import Transport
-from .domain import Domain
-from .near_lattice import BEYOND, finite
+from .domain import BEYOND, Domain
+from .near_lattice import finite
 from .part import EdgeData
 from .surroundings import Surroundings
 from .terms import AnyKernel, severed_rates

@@ -21,7 +21,7 @@ from ..numerics.cells import Boxes
 from ..numerics.far_field import Shells
 from ..numerics.far_pieces import Batch, Flags
 from ..numerics.grid import Array
-from ..numerics.jumps import spread
+from ..numerics.jumps import FLAT, spread
 from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import cut_boxes
 from ..parallel.agree import together
@@ -45,7 +45,6 @@ _JUMPY = 6  # samples that one costs if its cell is searched for jumps
 
 _WORST = 1 / 8  # pieces are refined together if their errors are within this share of the greatest
 _RIVALLING = 1 / 4  # of a piece's greatest error. Of the axes with as much, one is refined
-_FLAT = 1e-3  # the `spread` of normals within which they count as one direction
 
 
 @dataclass(frozen=True)
@@ -203,7 +202,7 @@ class FarSum:
             wanted[uncut] = peaks.narrow_axes(field, boxes.chosen(uncut))[:, self._varying]
         if len(cut):
             moments = field.jumps.normals(boxes.chosen(cut)).moments
-            wanted[cut] = (spread(moments) > _FLAT)[:, None]
+            wanted[cut] = (spread(moments) > FLAT)[:, None]
             # Lines along a single axis cannot miss jumps that are flat and lie across it.
             wanted[cut, np.diagonal(moments)[:, self._varying].argmax(axis=1)] = True
         return wanted

@@ -18,10 +18,8 @@ from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import Allowance, divided, gauss_points
 from ..parallel.agree import together
 from ..parallel.partition import Partition
-from .domain import Domain
+from .domain import BEYOND, Domain
 from .survey import Survey
-
-BEYOND = 1e-7  # of a spacing: a datum on the edge is taken so far outside it
 
 
 def finite(data: Any, points: Points, needed: Any = True) -> Array:
