@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..numerics.cells import Boxes
 from ..numerics.edge_fit import NEAREST
-from ..numerics.grid import Array
+from ..numerics.grid import Array, replaced
 from ..parallel.agree import together
 from ..transport.assembly import Transport
 from ..transport.domain import BEYOND, Domain
@@ -95,7 +95,7 @@ class Place:
             yield _Node(index, 1.0, False)
             return
         for place, weight, on_edge in self._along(index, axis):
-            moved = _moved(index, axis, place)
+            moved = replaced(index, axis, place)
             for node in [_Node(moved, 1.0, True)] if on_edge else self._nodes(moved, axis - 1):
                 yield node._replace(weight=weight * node.weight)
 
@@ -154,7 +154,7 @@ class Place:
                 gap = min(gap, _clearance(domain, index, axis, direction))
         elif domain.outside is not None:  # the edge lies on the first point outside
             point = math.floor(here + _ON_POINT) + (direction > 0)
-            gap = min(gap, abs(point - here)) if self._is_outside(_moved(index, axis, point)) else gap
+            gap = min(gap, abs(point - here)) if self._is_outside(replaced(index, axis, point)) else gap
         return max(gap, 0.0) if gap <= _REACH else math.inf
 
     def _steepness(self, index: Index, axis: int, side: int) -> float:
@@ -165,10 +165,6 @@ class Place:
         with np.errstate(all="ignore"):
             number = np.where(pressing > 0, pressing / np.abs(transport.rate(axis, own)), 0)
         return self._greatest(number, self._corners(index))
-
-
-def _moved(index: Index, axis: int, place: float) -> Index:
-    return *index[:axis], place, *index[axis + 1 :]
 
 
 def _flattened(distances: Array, steepness: float) -> Array:
@@ -184,7 +180,7 @@ def _clearance(domain: Domain, index: Index, axis: int, direction: int) -> float
     (low, high), h, wraps = grid.bounds[axis], grid.spacing[axis], grid.ends[axis].wraps
     starts = point[axis] - direction * np.array([0, (high - low) * wraps])
     spans = np.sort([starts, starts + direction * _REACH * h], axis=0).clip(low, high)
-    segments = Boxes(*([*point[:axis], end, *point[axis + 1 :]] for end in spans))
+    segments = Boxes(*(replaced(point, axis, end) for end in spans))
     found = np.broadcast_to(domain.inside.clearances(segments, axis)[direction < 0], 2)
     return float(np.min(found + np.abs(spans[int(direction < 0)] - starts)) / h)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..numerics.cells import Boxes
-from ..numerics.grid import Array, Box, stretch
+from ..numerics.grid import Array, Box, replaced, stretch
 from ..transport.assembly import Transport
 from ..transport.domain import Domain
 
@@ -30,7 +30,7 @@ class Wall:
     @property
     def box(self) -> Box:
         box, last = self.domain.partition.box, (self.domain.grid.shape[self.axis] - 1) * self.high
-        return *box[: self.axis], range(last, last + (last in box[self.axis])), *box[self.axis + 1 :]
+        return replaced(box, self.axis, range(last, last + (last in box[self.axis])))
 
     @property
     def layer(self) -> tuple:

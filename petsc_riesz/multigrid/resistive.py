@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..numerics.ends import Ends
-from ..numerics.grid import Array, Box, along, as_lines
+from ..numerics.grid import Array, Box, along, as_lines, replaced
 from ..numerics.transfers import add_taps
 from ..parallel.agree import extremes
 from ..parallel.events import event
@@ -150,7 +150,7 @@ class ResistiveTransfer(Interpolation):
         self.strands = strands
         halved = [axis for axis, (n, m) in enumerate(zip(fine.shape, coarse.shape)) if m < n]
         for axis in halved[::-1]:
-            cuts = *fine.cuts[:axis], coarse.cuts[axis], *fine.cuts[axis + 1 :]
+            cuts = replaced(fine.cuts, axis, coarse.cuts[axis])
             following = coarse if axis == halved[0] else Partition(fine.comm, cuts)
             links = next((strand.links for strand in self.strands if strand.axis == axis and strand.links), None)
             stage = (

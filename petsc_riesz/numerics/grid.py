@@ -114,6 +114,11 @@ def stretch(axis: int, start: int, count: int) -> tuple:
     return (..., slice(start, start + count), *[slice(None)] * axis)
 
 
+def replaced(items: Any, axis: int, item: Any) -> tuple:
+    """Of one item for each axis, x first: the same with another for this axis."""
+    return *items[:axis], item, *items[axis + 1 :]
+
+
 def as_lines(block: NDArray, axis: int) -> NDArray:
     """An array [z, y, x] as one indexed [outer, along an axis, inner]."""
     place = block.ndim - 1 - axis

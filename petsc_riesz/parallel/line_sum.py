@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..numerics.grid import Array, Box
+from ..numerics.grid import Array, Box, replaced
 from .partition import Partition
 from .window import Window, same_points
 
@@ -23,7 +23,7 @@ class LineSum:
         side_by_side = Partition(partition.comm, tuple(cuts))
 
         def whole_lines(box: Box) -> list[np.ndarray]:
-            return same_points((*box[:axis], range(count * self._ranks), *box[axis + 1 :]))
+            return same_points(replaced(box, axis, range(count * self._ranks)))
 
         self._window = Window(side_by_side, whole_lines, side_by_side)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..numerics.cells import Boxes, gauss_rule
-from ..numerics.grid import Array
+from ..numerics.grid import Array, replaced
 from ..numerics.spatial import SpatialField
 from ..parallel.agree import extremes, together
 from .domain import Domain, Side
@@ -71,7 +71,7 @@ class Coefficient:
         stretches = _spanning(cells, axis, np.minimum(start, stop), np.maximum(start, stop))
         within = stretches.shrunk() if self.field.jumps else stretches
         middle = np.clip(start + step * side.to_edge(1.0) / 2, within.low[axis], within.high[axis])
-        stretches = Boxes(stretches.low, stretches.high, _replaced(cells.centres, axis, middle))
+        stretches = Boxes(stretches.low, stretches.high, replaced(cells.centres, axis, middle))
         with together(domain.partition.comm):
             conductances = self._checked(self.field.conductance(stretches, axis), domain)
             if not self.field.jumps.parallel_to(axis):
@@ -135,12 +135,8 @@ def _handed_over(conductances: Array, centres: Array, domain: Domain, across: Co
     return conductances.clip(0)
 
 
-def _replaced(points: Any, axis: int, coordinate: Array) -> list[Array]:
-    return [*points[:axis], coordinate, *points[axis + 1 :]]
-
-
 def _spanning(boxes: Boxes, axis: int, low: Array, high: Array) -> Boxes:
-    return Boxes(_replaced(boxes.low, axis, low), _replaced(boxes.high, axis, high))
+    return Boxes(replaced(boxes.low, axis, low), replaced(boxes.high, axis, high))
 
 
 def _gauss_means(field: SpatialField, faces: Boxes, axis: int) -> Array:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.cells import Boxes
-from ..numerics.grid import Array, Grid
+from ..numerics.cells import Boxes, Points
+from ..numerics.grid import Array, Grid, replaced
 from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import cut_boxes
 
@@ -59,8 +59,8 @@ def _bisected(inside: SpatialField, starts: Array, axis: int, steps: Array) -> A
     return clear
 
 
-def _moved(starts: Array, axis: int, steps: Array | float) -> list[Array]:
-    return [*starts[:axis], starts[axis] + steps, *starts[axis + 1 :]]
+def _moved(starts: Array, axis: int, steps: Array | float) -> Points:
+    return replaced(starts, axis, starts[axis] + steps)
 
 
 def _is_outside(inside: SpatialField, starts: Array, axis: int, steps: Array | float) -> NDArray[np.bool_]:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics.grid import Array
+from ..numerics.cells import Points
+from ..numerics.grid import Array, replaced
 from ..numerics.spatial import SpatialField
 from ..parallel.agree import together
 from .assembly import Transport
@@ -77,13 +78,9 @@ def _limit(domain: Domain, data: SpatialField, axis: int, side: int, distance: A
             grid.ends[axis][side > 0].absorbs,
         )
 
-    def past_edge(offset: float) -> list[Array]:
+    def past_edge(offset: float) -> Points:
         x = grid.position(axis, edge + side * offset)
-        return [
-            *points[:axis],
-            grid.ends[axis].represented(x, grid.bounds[axis]),
-            *points[axis + 1 :],
-        ]
+        return replaced(points, axis, grid.ends[axis].represented(x, grid.bounds[axis]))
 
     with together(domain.partition.comm):
         value = finite(data, past_edge(BEYOND), found)
