@@ -1,9 +1,5 @@
 from .config.settings import Settings
 from .errors import ConvergenceError, InputError
-from .evolution.refinement import refine
-from .evolution.result import Result
-from .evolution.run import Run
-from .evolution.solve import Observer, solve
 from .numerics.grid import Grid
 from .output.progress import Progress
 from .output.recorder import Output
@@ -16,6 +12,10 @@ from .plugin.matrix import RieszMat
 from .plugin.spectral import FastDiagonalizationPC, TauPC
 from .problems.files import load_problem
 from .problems.problem import Problem
+from .run.result import Result
+from .run.run import Run
+from .run.solve import Observer, solve
+from .studies.refinement import refine
 
 __all__ = [
     "AutomaticPC",

@@ -11,12 +11,12 @@ from mpi4py import MPI
 
 from ..config import database
 from ..config.settings import Settings
+from ..control.timing import settled
 from ..errors import ConvergenceError, InputError
-from ..evolution.contest import Entry, race
-from ..evolution.timing import settled
 from ..output.files import claim, write_bytes
 from ..output.pictures import STILL, new_figure, save_figure
 from ..output.report import json_lines
+from ..studies.contest import Entry, race
 from .solve import load
 from .terminal import command_options, show, show_table
 from .unused import refuse_unused

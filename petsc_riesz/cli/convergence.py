@@ -8,9 +8,9 @@ from pathlib import Path
 
 from mpi4py import MPI
 
-from ..evolution.refinement import refine
 from ..output.files import claim, write_bytes
 from ..output.report import json_lines
+from ..studies.refinement import refine
 from .solve import load
 from .terminal import command_options, show, show_table
 from .unused import OptionCheck

@@ -53,7 +53,7 @@ def main() -> int:
 
 def _dispatch(arguments: Arguments) -> None:
     from ..config import options
-    from ..evolution.failures import unwrapped
+    from ..implicit.failures import unwrapped
     from .terminal import show
 
     if not arguments.words:

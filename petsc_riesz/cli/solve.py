@@ -9,14 +9,14 @@ from mpi4py import MPI
 
 from ..config.settings import Settings
 from ..errors import InputError
-from ..evolution.paths import check_distinct, inputs
-from ..evolution.solve import Observer, solve
 from ..output.progress import Progress
 from ..output.recorder import Output
 from ..output.report import Report, summary
 from ..parallel.agree import together
 from ..problems.files import load_problem
 from ..problems.problem import Problem
+from ..run.paths import check_distinct, inputs
+from ..run.solve import Observer, solve
 from .terminal import command_options, show_table
 from .unused import OptionCheck, option_files
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..config import database, options
 from ..errors import InputError, suggestion
-from ..evolution.run import Run
-from ..evolution.solve import Observer
+from ..run.run import Run
+from ..run.solve import Observer
 
 # PETSc reads these when it has something to show, or as it shuts down.
 _READ_LATE = re.compile(

@@ -9,9 +9,9 @@ from mpi4py import MPI
 
 from ..config.settings import Settings
 from ..errors import InputError
-from ..evolution.run import Run
 from ..parallel.agree import together
 from ..problems.problem import Problem
+from ..run.run import Run
 from . import migration, stored
 from .frames import Frame, Frames
 from .identity import Identity

@@ -17,8 +17,8 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from ..evolution.run import Run
 from ..numerics.grid import AXIS_NAMES, Array
+from ..run.run import Run
 from . import hdf5
 from .files import field_bytes, write_bytes, write_fields, writing
 from .frames import Frame, Frames

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..evolution.run import Run
 from ..numerics.grid import Array
 from ..parallel.agree import together
+from ..run.run import Run
 from .files import STORED, checksum, read_fields, write_fields, writing
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..evolution.run import Run
 from ..numerics.cells import Points
 from ..numerics.grid import Array, Grid
 from ..numerics.stiffness import COEFFICIENTS
 from ..parallel.agree import together
 from ..problems.problem import FIELDS
+from ..run.run import Run
 
 EXTERIOR = "exterior data"
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..evolution.run import Run
 from ..numerics.grid import AXIS_NAMES, Array
 from ..problems.fields import Sampler
 from ..problems.problem import Problem
+from ..run.run import Run
 from .identity import EXTERIOR, Identity
 
 

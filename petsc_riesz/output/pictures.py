@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from mpi4py import MPI
 
-from ..evolution.run import Run
 from ..numerics.grid import AXIS_NAMES, Array, Grid
+from ..run.run import Run
 from .files import write_on_root
 from .frames import Frame, Frames
 

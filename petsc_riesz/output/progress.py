@@ -6,8 +6,8 @@ import sys
 from contextlib import ExitStack
 from typing import Any
 
-from ..evolution.run import Run
-from ..evolution.solve import Observer
+from ..run.run import Run
+from ..run.solve import Observer
 
 
 class Progress(Observer):

@@ -13,10 +13,10 @@ from mpi4py import MPI
 
 from ..config.settings import Settings
 from ..errors import ConvergenceError, InputError, suggestion
-from ..evolution.result import Result
-from ..evolution.run import Run
-from ..evolution.solve import Observer
 from ..problems.problem import Problem
+from ..run.result import Result
+from ..run.run import Run
+from ..run.solve import Observer
 from . import formats, pictures, signals
 from .checkpoint import Checkpoint
 from .files import claim

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ConvergenceError
-from ..evolution.result import Result
-from ..evolution.run import Run
-from ..evolution.solve import Observer
+from ..run.result import Result
+from ..run.run import Run
+from ..run.solve import Observer
 from .files import claim, write_bytes
 
 

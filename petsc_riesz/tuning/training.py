@@ -14,9 +14,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from ..config.settings import Settings
-from ..evolution.contest import first_system
 from ..problems.problem import Problem
 from ..relaxation.model import Feature, Regressor
+from ..studies.contest import first_system
 from .systems import Family
 from .trial import USES, Trial
 

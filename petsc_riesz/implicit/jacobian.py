@@ -9,13 +9,13 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..equation.equation import Equation
 from ..numerics.grid import Array
 from ..plugin.automatic import AutomaticPC
 from ..plugin.conditioning import surely_connected
 from ..plugin.layout import zero_vector
 from ..plugin.matrix import new_mat
 from ..plugin.preconditioner import own_preconditioner
-from .equation import Equation
 
 
 class Blocks:

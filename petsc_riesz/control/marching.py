@@ -10,21 +10,21 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..equation.equation import Equation
+from ..equation.instability import Instability
+from ..equation.reaction import sizes
+from ..equation.releases import Releases
 from ..errors import ConvergenceError
-from .caputo import Caputo
+from ..implicit.failures import reason
+from ..implicit.integrator import Integrator, State
+from ..implicit.newton import Goal
+from ..implicit.solver import Solver
+from ..stepping.caputo import Caputo
+from ..stepping.stepper import Stepper
+from ..stepping.ts_stepper import TSStepper
 from .companion import Companion
-from .equation import Equation
-from .failures import reason
-from .instability import Instability
-from .integrator import Integrator, State
-from .newton import Goal
-from .reaction import sizes
-from .releases import Releases
 from .schedule import SAME, Schedule, Stop
-from .solver import Solver
-from .stepper import Stepper
 from .timing import Timing
-from .ts_stepper import TSStepper
 
 _SHORTEST = 1e-12  # a step that must shrink below this share of the time so far has failed
 _EXPLOSIVE = 50  # d log|u| / d log t

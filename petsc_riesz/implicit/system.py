@@ -8,10 +8,10 @@ import numpy as np
 from mpi4py import MPI
 from petsc4py import PETSc
 
+from ..equation.equation import Equation
+from ..equation.reaction import sizes
 from ..numerics.grid import Array
-from .equation import Equation
 from .jacobian import Blocks, pivots
-from .reaction import sizes
 
 NEGLIGIBLE = 1e-100  # values of u that count as 0
 _STALE = 0.25  # the PC keeps its set-up until its shift is off by this share of the lowest eigenvalue

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 import numpy as np
 from petsc4py import PETSc
 
+from ..equation.determined import reaction_changes
+from ..equation.equation import Equation
+from ..equation.reaction import sizes
 from ..errors import ConvergenceError
 from ..numerics.grid import Array
 from ..plugin.conditioning import ROUNDOFF, TOLERABLE
 from .closed import mass_weights
-from .determined import reaction_changes
-from .equation import Equation
 from .newton import Newton
-from .reaction import sizes
 
 _DEPENDENT = 1e-11  # a singular value of this share of the greatest is the rounding of the reactions
 _FIRST, _LONG = 1.0, 1e9  # steps, in the time of the fastest rate: the first, and one beside which all else is quick

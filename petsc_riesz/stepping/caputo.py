@@ -8,14 +8,14 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..config.settings import TIMING_OPTIONS, Settings
+from ..equation.equation import Equation
+from ..equation.reaction import sizes
 from ..errors import InputError
+from ..implicit.guess import Guess
+from ..implicit.integrator import State
+from ..implicit.solver import Solver
 from ..numerics.grid import Array
 from ..numerics.memory import REACH, Memory, Piece
-from .equation import Equation
-from .guess import Guess
-from .integrator import State
-from .reaction import sizes
-from .solver import Solver
 from .stepper import Stepper
 
 _GROWTH = 1.4  # of a step over the one before. The companion's is the square, and L1-2 is stable up to about 2.4

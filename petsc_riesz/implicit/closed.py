@@ -9,14 +9,14 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..equation.equation import Equation
+from ..equation.fields import Fields
 from ..errors import ConvergenceError, InputError
 from ..numerics.grid import AXIS_NAMES, Array
 from ..parallel.agree import extremes
 from ..plugin.configure import apply_settings
 from ..plugin.convergence import check_converged
 from ..plugin.matrix import new_mat
-from .equation import Equation
-from .fields import Fields
 
 _TIMES = (1.3e-3, 0.37, 29.0)  # at which a capacity that names t is compared: far apart, and none of them round
 _SAME_PROFILE = 1e-9  # well above the rounding of a formula

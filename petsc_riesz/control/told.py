@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from .instability import Instability
+from ..equation.instability import Instability
+from ..implicit.newton import Goal
+from ..implicit.system import NEGLIGIBLE
+from ..stepping.ts_stepper import TSStepper
 from .marching import Marching
-from .newton import Goal
 from .schedule import Stop
-from .system import NEGLIGIBLE
-from .ts_stepper import TSStepper
 
 _SHORTEST_PART = 1e-8  # of the time so far
 

@@ -11,14 +11,14 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..control.timing import settled
 from ..errors import ConvergenceError, InputError
+from ..implicit.failures import unwrapped
 from ..plugin.configure import apply_settings
 from ..plugin.convergence import check_converged
 from ..plugin.matrix import own_context
 from ..problems.problem import Problem
-from .failures import unwrapped
-from .run import Run
-from .timing import settled
+from ..run.run import Run
 
 
 def _method(ksp: str, pc: str, **more: str | float) -> dict:

@@ -11,14 +11,14 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..control.timing import settled
 from ..errors import InputError
 from ..numerics.grid import Array, Box, Grid, along
 from ..parallel.window import Window
 from ..plugin.machine import check_memory, mpi_comm
 from ..problems.problem import Problem
-from .result import Result, norms
-from .solve import Observer, integrate
-from .timing import settled
+from ..run.result import Result, norms
+from ..run.solve import Observer, integrate
 
 
 @dataclass(frozen=True)

@@ -19,17 +19,17 @@ from petsc4py import PETSc
 
 from ..config import options
 from ..config.settings import Settings
+from ..equation.equation import Equation
+from ..equation.instability import Instability
+from ..equation.reaction import sizes
 from ..errors import ConvergenceError
+from ..implicit.integrator import State
+from ..implicit.newton import Goal
+from ..implicit.system import NEGLIGIBLE
 from ..numerics.grid import Array
-from .equation import Equation
-from .instability import Instability
-from .integrator import State
+from ..stepping.splitting import STABLE, Splitting
 from .marching import Marching
-from .newton import Goal
-from .reaction import sizes
 from .schedule import SAME, Stop
-from .splitting import STABLE, Splitting
-from .system import NEGLIGIBLE
 from .timing import Timing
 
 # The seeded problems of tests/random_problems.py show what these give.

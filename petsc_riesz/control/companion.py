@@ -8,14 +8,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ..config.settings import Settings
+from ..equation.equation import Equation
+from ..equation.instability import Instability
+from ..equation.reaction import sizes
+from ..implicit.integrator import State
+from ..implicit.newton import Goal
 from ..numerics.grid import Array
-from .equation import Equation
-from .instability import Instability
-from .integrator import State
-from .newton import Goal
-from .reaction import sizes
+from ..stepping.stepper import Stepper
 from .schedule import SAME, Schedule
-from .stepper import Stepper
 from .timing import Timing
 
 _METHOD_OPTIONS = ("ts_type", "ts_arkimex_type", "ts_dirk_type", "ts_bdf_order", "ts_theta_")

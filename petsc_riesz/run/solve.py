@@ -12,15 +12,15 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..control.timing import settled
 from ..errors import ConvergenceError
+from ..implicit.failures import unwrapped
 from ..numerics.grid import Grid
 from ..plugin.machine import mpi_comm
 from ..problems.problem import Problem
-from .failures import unwrapped
 from .paths import check_distinct, inputs
 from .result import Result
 from .run import Run
-from .timing import settled
 
 
 class Observer:

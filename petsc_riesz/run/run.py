@@ -10,7 +10,17 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..control.controlled import Controlled
+from ..control.marching import Marching
+from ..control.timing import Timing
+from ..control.told import AsTold
+from ..equation.determined import check_determined
+from ..equation.equation import Equation
+from ..equation.reaction import sizes
 from ..errors import ConvergenceError, InputError
+from ..implicit.integrator import Integrator
+from ..implicit.rounding import check_rounding
+from ..implicit.steady import Steady
 from ..numerics.grid import Array
 from ..parallel.events import bytes_sent
 from ..parallel.partition import Partition
@@ -18,19 +28,9 @@ from ..plugin.configure import describe
 from ..plugin.machine import check_build, check_memory, one_thread
 from ..problems.labels import labelled
 from ..problems.problem import Problem
-from .controlled import Controlled
-from .determined import check_determined
-from .equation import Equation
-from .integrator import Integrator
-from .marching import Marching
-from .reaction import sizes
+from ..stepping.stepper import Stepper
 from .result import Result, norms
-from .rounding import check_rounding
 from .series import Series
-from .steady import Steady
-from .stepper import Stepper
-from .timing import Timing
-from .told import AsTold
 
 _UNDERSHOOT = 1e-3
 

@@ -10,8 +10,8 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from ..equation.reaction import sizes
 from ..numerics.grid import Array
-from .reaction import sizes
 from .system import System
 
 _BEND = 0.1  # of the reaction between u and 0, relative to the linear terms

@@ -12,11 +12,11 @@ from petsc4py import PETSc
 
 from ..config import options
 from ..config.settings import TIMING_OPTIONS, Settings
+from ..equation.equation import Equation
+from ..implicit.guess import Guess
+from ..implicit.integrator import State
+from ..implicit.solver import Solver
 from ..numerics.grid import Array
-from .equation import Equation
-from .guess import Guess
-from .integrator import State
-from .solver import Solver
 from .stepper import Stepper
 
 # Kennedy and Carpenter's ARK4(3)6L[2]SA; scripts/benchmark steppers compares it with the others.

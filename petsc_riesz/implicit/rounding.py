@@ -13,6 +13,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..equation.equation import Equation
 from ..errors import ConvergenceError
 from ..numerics.grid import Array
 from ..plugin.conditioning import ROUNDOFF, TOLERABLE, Conditioning
@@ -21,7 +22,6 @@ from ..plugin.matrix import new_mat
 from ..plugin.operator import Operator
 from ..plugin.response import Response, spoiled
 from ..transport.assembly import flat
-from .equation import Equation
 
 
 def check_rounding(equation: Equation, u: Array, t: float | None = None) -> None:

@@ -6,16 +6,16 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..config.settings import Settings
+from ..equation.determined import check_determined
+from ..equation.equation import Equation
+from ..equation.reaction import sizes
 from ..errors import ConvergenceError, InputError
 from ..numerics.grid import Array
 from .closed import Closed
 from .conserved import keeps_a_total, settle
-from .determined import check_determined
-from .equation import Equation
 from .failures import reason
 from .integrator import Integrator, State
 from .newton import Goal
-from .reaction import sizes
 from .rounding import check_rounding
 from .solver import Solver
 

@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 
 from petsc4py import PETSc
 
+from ..equation.equation import Equation
+from ..implicit.integrator import State
+from ..implicit.solver import Solver
 from ..numerics.grid import Array
-from .equation import Equation
-from .integrator import State
-from .solver import Solver
 
 _NUDGE = 1e-13  # the share of t by which a step keeps inside its ends
 

@@ -8,13 +8,13 @@ from array import array
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..equation.equation import Equation
+from ..equation.fields import Fields
+from ..equation.places import Place
 from ..numerics.grid import Array
 from ..parallel.agree import together
 from ..problems.labels import labelled
 from ..problems.names import COLUMNS
-from .equation import Equation
-from .fields import Fields
-from .places import Place
 
 
 class Series:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from petsc4py import PETSc
 
+from ..equation.reaction import sizes
 from ..numerics.grid import Array
 from ..plugin.convergence import residual_test
 from .guess import Guess
 from .jacobian import solve_directly
-from .reaction import sizes
 from .safeguard import Update, trusted_guess
 from .system import NEGLIGIBLE, System
 

@@ -9,10 +9,10 @@ from petsc4py import PETSc
 
 from ..config import database
 from ..config.settings import Settings
+from ..equation.equation import Equation
 from ..errors import InputError
 from ..numerics.grid import Array
 from ..plugin.configure import apply_settings
-from .equation import Equation
 from .failures import unwrapped
 from .guess import Guess
 from .jacobian import split

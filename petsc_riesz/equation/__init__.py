@@ -1,0 +1,1 @@
+"""A `Problem` on a grid: its fields, reactions and points."""

@@ -1,1 +1,0 @@
-"""From a Problem to its Result, through TS, SNES and KSP."""

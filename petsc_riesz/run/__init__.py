@@ -1,0 +1,1 @@
+"""`solve`, the run that observers see, and its `Result`."""

@@ -1,0 +1,1 @@
+"""The methods that carry a solution on in time."""

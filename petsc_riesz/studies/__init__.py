@@ -1,0 +1,1 @@
+"""Many solves of one problem: on several grids, or by several methods."""
