@@ -44,10 +44,8 @@ def create(spec: Path, home: Path) -> None:
         pip(python, *from_pip)
     pip(python, "--no-deps", "--no-build-isolation", "--editable", ROOT)
     # Importing these compiles the kernels, which every rank of the first run would otherwise do.
-    subprocess.run(
-        [python, "-Ic", "from petsc_riesz.numerics import bases, edge_fit, pointwise, stencil, toeplitz, transfers"],
-        check=True,
-    )
+    imports = "import petsc_riesz.numerics.bases; from petsc_riesz.loops import pointwise, runs, toeplitz, transfers"
+    subprocess.run([python, "-Ic", imports], check=True)
 
 
 def main(spec: Path, home: Path, stamp: str) -> None:

@@ -103,7 +103,7 @@ PETSc.Sys.Print(seen[0][0], *seen[-1])"""
 def test_unlike_processors_keep_their_kernels_in_files_of_their_own(tmp_path):
     for name in ("", "generic"):
         variables = {"NUMBA_CACHE_DIR": str(tmp_path)} | ({"NUMBA_CPU_NAME": name} if name else {})
-        output(1, "python", "-c", "import petsc_riesz.numerics.pointwise", env=variables)
+        output(1, "python", "-c", "import petsc_riesz.loops.pointwise", env=variables)
     assert len(list(tmp_path.rglob("*add_columns*.nbi"))) == 2
 
 
@@ -136,7 +136,8 @@ def test_a_checkout_whose_path_has_a_space_builds_its_environment_elsewhere(tmp_
 def test_ranks_start_together_where_no_cache_can_be_written(tmp_path):
     # Files in the place of folders, since permissions do not stop root.
     shutil.copytree(ROOT / "petsc_riesz", tmp_path / "petsc_riesz", ignore=shutil.ignore_patterns("__pycache__"))
-    (blocked := tmp_path / "petsc_riesz/numerics/__pycache__").touch()
+    for folder in ("loops", "numerics"):
+        (blocked := tmp_path / "petsc_riesz" / folder / "__pycache__").touch()
     command = "python", "-m", "petsc_riesz", "solve", "paper-5.1"
     assert "multigrid" in output(2, *command, cwd=tmp_path, env={"XDG_CACHE_HOME": str(blocked)})
 

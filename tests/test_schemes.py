@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from scipy.special import gamma
 
 import petsc_riesz as riesz
+from petsc_riesz.loops.embedding import Embedding
+from petsc_riesz.loops.toeplitz import LineProduct, Piece, circulant_eigenvalues
 from petsc_riesz.numerics.bands import band
 from petsc_riesz.numerics.coarsening import LevelKernel
-from petsc_riesz.numerics.embedding import Embedding
 from petsc_riesz.numerics.stiffness import Stiffness
-from petsc_riesz.numerics.toeplitz import LineProduct, Piece, circulant_eigenvalues
 
 BUMP = np.polynomial.Polynomial([0, 1, -1]) ** 6
 

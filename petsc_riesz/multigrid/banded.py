@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from petsc4py import PETSc
 
-from ..numerics import stencil
-from ..numerics.bands import REACH, band, shortfall
+from ..loops import stencil
+from ..loops.stencil import REACH
+from ..numerics.bands import band, shortfall
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
 from ..numerics.grid import Array, Box, stretch
 from ..parallel.agree import extremes

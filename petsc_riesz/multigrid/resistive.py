@@ -13,9 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ..loops.transfers import add_taps
 from ..numerics.ends import Ends
 from ..numerics.grid import Array, Box, along, as_lines, replaced
-from ..numerics.transfers import add_taps
 from ..parallel.agree import extremes
 from ..parallel.events import event
 from ..parallel.neighbours import Neighbours

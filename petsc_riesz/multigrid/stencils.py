@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.bands import REACH, WIDTH, add_springs, band, negative_rates, turned
+from ..loops.stencil import REACH, WIDTH
+from ..numerics.bands import add_springs, band, negative_rates, turned
 from ..numerics.coarsening import LevelKernel
 from ..numerics.ends import Ends
 from ..numerics.grid import Array, Box, along, at_lags, stretch

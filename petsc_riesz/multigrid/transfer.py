@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from petsc4py import PETSc
 
-from ..numerics import transfers
+from ..loops import transfers
 from ..numerics.coarsening import interpolation_weights
 from ..numerics.ends import Ends
 from ..numerics.grid import Array, Box

@@ -1,1 +1,1 @@
-"""The mathematics: grids, schemes, Toeplitz products and banded kernels. No PETSc, no MPI."""
+"""The mathematics: grids, schemes, the fit at the edge, cut cells and coarsening. No PETSc, no MPI."""

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..loops.stencil import REACH
 from .coarsening import LevelKernel
 from .grid import Array
 
-REACH = 3  # neighbours on each side
-WIDTH = 2 * REACH + 1
 _LONGEST_WAVE = np.pi / 8  # that the smoother and the residual still matter for
 _SPREAD = np.linspace(1, 0, 32)
 

@@ -11,10 +11,10 @@ from typing import Protocol
 import numpy as np
 from numba import boolean
 
+from ..loops.jit import array, kernel
 from .edge_fit import EdgeFit, combined, without_growth
 from .ends import Ends
 from .grid import Array
-from .jit import array, kernel
 from .kernels import Kernel
 
 

@@ -21,8 +21,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import float64
 
+from ..loops.jit import array, kernel
 from .grid import Array, points_where
-from .jit import array, kernel
 from .kernels import Kernel
 from .schemes import exponents
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, suggestion
-from .embedding import Embedding, fast_length
+from ..loops.embedding import Embedding, fast_length
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import toeplitz
 
-from .embedding import Embedding
+from ..loops.embedding import Embedding
 from .ends import Ends
 from .grid import Array
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import exprel, hyp1f1
 
+from ..loops.jit import array, kernel
 from .grid import Array
-from .jit import array, kernel
 
 REACH = 30  # times the span that it was made for, the sum still holds
 

@@ -14,11 +14,11 @@ import pyfftw
 from numpy.typing import NDArray
 from petsc4py import PETSc
 
-from ..numerics.embedding import Embedding
+from ..loops.embedding import Embedding
+from ..loops.toeplitz import FLAGS
 from ..numerics.ends import Ends
 from ..numerics.grid import Array
 from ..numerics.isotropic import IsotropicKernel
-from ..numerics.toeplitz import FLAGS
 from .events import event
 from .open_faces import WithOpenFaces
 from .partition import Partition

@@ -11,11 +11,11 @@ import pyfftw
 from numpy.typing import NDArray
 from petsc4py import PETSc
 
-from ..numerics.embedding import Embedding, fast_length
+from ..loops.embedding import Embedding, fast_length
+from ..loops.pointwise import add_columns
+from ..loops.toeplitz import FLAGS, LineProduct, Piece, circulant_eigenvalues
 from ..numerics.grid import Array
 from ..numerics.kernels import Kernel
-from ..numerics.pointwise import add_columns
-from ..numerics.toeplitz import FLAGS, LineProduct, Piece, circulant_eigenvalues
 from .events import event
 from .line_sum import LineSum
 from .lines import Lines

@@ -10,9 +10,9 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from ..loops.pointwise import add_diagonal
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
-from ..numerics.pointwise import add_diagonal
 from ..parallel.agree import extremes
 from ..parallel.partition import Partition
 from ..transport.assembly import Transport, flat

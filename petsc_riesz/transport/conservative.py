@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from mpi4py import MPI
 
-from ..numerics.bands import REACH, negative_rates, springs
+from ..loops.stencil import REACH
+from ..numerics.bands import negative_rates, springs
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from .bridges import greatest_step

@@ -11,9 +11,9 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from ..loops.runs import accumulate
 from ..numerics.cells import Boxes
 from ..numerics.grid import Array, Grid, along, as_lines, points_where
-from ..numerics.runs import accumulate
 from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import cut_mask
 from ..parallel.agree import together

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..loops.pointwise import add_bands
 from ..numerics.grid import Array
-from ..numerics.pointwise import add_bands
 from .domain import Domain
 
 

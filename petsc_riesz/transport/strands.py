@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..numerics.bands import REACH, add_springs, mean_flux, negative_rates, springs, turned
+from ..loops.stencil import REACH
+from ..numerics.bands import add_springs, mean_flux, negative_rates, springs, turned
 from ..numerics.coarsening import LevelKernel
 from ..numerics.grid import Array, Grid
 from ..numerics.kernels import Kernel

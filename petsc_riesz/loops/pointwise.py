@@ -5,8 +5,7 @@ from __future__ import annotations
 from numba import boolean, float64, int64
 from numpy.typing import NDArray
 
-from .grid import Array
-from .jit import array, kernel, pointer
+from .jit import Array, array, kernel, pointer
 
 _VECTOR = array(1, readonly=True)
 

@@ -12,8 +12,7 @@ from numba import boolean, float32, int64
 from numba.types import NamedTuple as Record
 from numpy.typing import NDArray
 
-from .grid import Array
-from .jit import Pointer, array, helper, kernel, pointer
+from .jit import Array, Pointer, array, helper, kernel, pointer
 from .stencil import FIELD, SINGLE_FIELD, Field, row_of
 
 PADDING = 4  # of the scratch rows

@@ -7,8 +7,7 @@ import math
 import numpy as np
 from numba import boolean, int64
 
-from .grid import Array
-from .jit import array, kernel
+from .jit import Array, array, kernel
 
 
 def accumulate(lines: Array, side: int, wraps: bool) -> Array:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 # Sums may fuse and NaNs still propagate; "numpy" drops the zero test that would stop vectorisation.
 # No kernel allocates, so none needs Numba's reference counts, which cost more than the arithmetic on a short row.
@@ -16,6 +18,7 @@ _FLAGS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 
 _PROCESSOR = hashlib.sha256(repr(cpu_target.target_context.codegen().magic_tuple()).encode()).hexdigest()[:12]
 
+Array = NDArray[np.float64]
 Pointer = Any
 
 

@@ -13,10 +13,11 @@ from numba.types import NamedTuple as Record
 from numba.types import UniTuple
 from numpy.typing import NDArray
 
-from .bands import REACH, WIDTH
-from .grid import Array
-from .jit import Pointer, array, helper, kernel, pointer, prefetch
+from .jit import Array, Pointer, array, helper, kernel, pointer, prefetch
 from .lanes import LANES, Lanes, like, load, store
+
+REACH = 3  # neighbours on each side
+WIDTH = 2 * REACH + 1
 
 Field = tuple[NDArray, NDArray]  # the rank's own values, and its halo
 FIELD, SINGLE_FIELD = (UniTuple(array(1, dtype=real, readonly=True), 2) for real in (float64, float32))

@@ -17,8 +17,7 @@ from numba import boolean, complex128, float64, int64
 from numpy.typing import NDArray
 
 from .embedding import Embedding
-from .grid import Array
-from .jit import Pointer, array, helper, kernel, pointer, prefetch
+from .jit import Array, Pointer, array, helper, kernel, pointer, prefetch
 
 _BATCH_POINTS = 16384
 _GAP = 4  # keeps the lines of a batch out of each other's cache sets

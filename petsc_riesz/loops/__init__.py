@@ -1,0 +1,1 @@
+"""Compiled loops and planned FFTs on plain arrays. They know of no grid, scheme or rank."""
