@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..numerics.grid import Array
 from ..parallel.agree import together
 from .fields import Agreement, Fields
+from .ranges import Range
 from .robin import Robin
 from .walls import Wall
 
@@ -40,10 +41,16 @@ class Reaction:
         ]
         samplers = [*self._samplers.values(), *(sampler for own in fields for sampler in own.fluxes.values())]
         self.is_smooth = all(sampler.is_smooth for sampler in samplers)
+        self.timed = any(sampler.timed for sampler in samplers)
         self.cell: Array | None = None
+        self._range: Range | None = None
 
     def __bool__(self) -> bool:
         return bool(self._rows)
+
+    def keep_within(self, guaranteed: Range | None) -> None:
+        """From now on, never drive u further out of a range that the true solution cannot leave."""
+        self._range = guaranteed
 
     def check(self, t: float, u: Array) -> None:
         """Refuse a reaction that is out of range at u, or that looks at other points than its own."""
@@ -78,6 +85,12 @@ class Reaction:
         return pointwise(t, u)
 
     def _raw(self, t: float, u: Sequence[Array] | Array, out: Array | None = None) -> Array:
+        value = self._as_given(t, u, out)
+        if self._range is not None:
+            self._range.continued(partial(self._as_given, t), np.asarray(u), value)
+        return value
+
+    def _as_given(self, t: float, u: Sequence[Array] | Array, out: Array | None = None) -> Array:
         value, unknowns = np.empty((len(u), *u[0].shape)) if out is None else out, dict(zip(self._names, u))
         for row in range(len(u)):
             value[row] = self._agreed(partial(self._samplers[row], t, **unknowns)) if row in self._samplers else 0

@@ -16,6 +16,7 @@ from ..control.timing import Timing
 from ..control.told import AsTold
 from ..equation.determined import check_determined
 from ..equation.equation import Equation
+from ..equation.maximum_principle import guaranteed_range
 from ..equation.reaction import sizes
 from ..errors import ConvergenceError, InputError
 from ..implicit.integrator import Integrator
@@ -67,6 +68,8 @@ class Run:
             self.integrator = kind(equation, self.u, self.timing, settings)
         cleanup.callback(self.integrator.destroy)
         self._check_fields()
+        if self.timing:
+            equation.reaction.keep_within(guaranteed_range(equation, self.end))
         self.series = Series(equation)
         self._sent = bytes_sent()
         self._checked = 0.0  # the time of the latest check on rounding
