@@ -70,8 +70,7 @@ def pair(first, second):
     ],
 )
 def test_a_border_is_found_only_where_the_equation_keeps_it(keys, expected):
-    found = borders(DRIFTING | keys)
-    assert found == expected
+    assert borders(DRIFTING | keys) == expected
 
 
 def test_the_reaction_changes_only_where_it_drives_u_further_out():
