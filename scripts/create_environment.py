@@ -44,7 +44,8 @@ def create(spec: Path, home: Path) -> None:
         pip(python, *from_pip)
     pip(python, "--no-deps", "--no-build-isolation", "--editable", ROOT)
     # Importing these compiles the kernels, which every rank of the first run would otherwise do.
-    imports = "import petsc_riesz.numerics.bases; from petsc_riesz.loops import pointwise, runs, toeplitz, transfers"
+    kernels = "bands, pointwise, runs, toeplitz, transfers"
+    imports = f"import petsc_riesz.numerics.bases; from petsc_riesz.loops import {kernels}"
     subprocess.run([python, "-Ic", imports], check=True)
 
 

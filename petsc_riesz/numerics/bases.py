@@ -14,7 +14,7 @@ from numba import boolean
 from ..loops.jit import array, kernel
 from .edge_fit import EdgeFit, combined, without_growth
 from .ends import Ends
-from .grid import Array
+from .grid import Array, along_lines
 from .kernels import Kernel
 
 
@@ -89,19 +89,10 @@ class FullBasis:
         return FullBasis(self._problem, 1 / self._root)
 
     def forward(self, values: Array) -> Array:
-        return _multiplied(self._inward, values, np.empty_like(values))
+        return along_lines(self._inward, values, np.empty_like(values))
 
     def backward(self, values: Array) -> Array:
-        return _multiplied(self._outward, values, np.empty_like(values))
-
-
-def _multiplied(matrix: Array, values: Array, out: Array) -> Array:
-    """Along the middle axis, in as few and as large matrix products as can be."""
-    if values.shape[2] == 1:
-        np.matmul(values[:, :, 0], matrix.T, out=out[:, :, 0])
-    else:
-        np.matmul(matrix, values, out=out)
-    return out
+        return along_lines(self._outward, values, np.empty_like(values))
 
 
 class EigenBasis:
@@ -130,7 +121,7 @@ class EigenBasis:
     def _multiply(self, values: Array, matrices: list[Array], out: Array) -> None:
         even, odd = matrices
         for matrix, half in ((even, slice(len(even))), (odd, slice(len(even), None))):
-            _multiplied(matrix, values[:, half], out[:, half])
+            along_lines(matrix, values[:, half], out[:, half])
 
 
 @kernel((array(3), array(3), boolean))

@@ -125,6 +125,15 @@ def as_lines(block: NDArray, axis: int) -> NDArray:
     return block.reshape(math.prod(block.shape[:place]), block.shape[place], math.prod(block.shape[place + 1 :]))
 
 
+def along_lines(matrix: Array, lines: Array, out: Array) -> Array:
+    """A matrix times such lines, in as few and as large matrix products as can be."""
+    if lines.shape[2] == 1:
+        np.matmul(lines[:, :, 0], matrix.T, out=out[:, :, 0])
+    else:
+        np.matmul(matrix, lines, out=out)
+    return out
+
+
 def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:
     """From a field with `depth` more points at each end of an axis, a view of it at each lag: [lag, z, y, x]."""
     shape = list(wide.shape)

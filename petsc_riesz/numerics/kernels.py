@@ -38,6 +38,13 @@ class Kernel(Line):
         """That of the backward equation: it sums a field over the places that a point's jumps reach."""
         return self if self.symmetric else replace(self, skew=-self.skew, mirrors_values=True)
 
+    @property
+    def short_reach(self) -> int | None:
+        """The greatest lag that has an entry, if there is one. Only at order 2 are there no long jumps."""
+        if self.order != 2:
+            return None
+        return 1 if self.scheme.compact else 2
+
     @cached_property
     def _pieces(self) -> list[Binomial] | list[Tempered]:
         pieces = [piece for piece in self.scheme.pieces(self.order, self.skew) if piece.weight]

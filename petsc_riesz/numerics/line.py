@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg import toeplitz
 
 from ..loops.embedding import Embedding
 from .ends import Ends
@@ -124,9 +124,10 @@ class Line(ABC):
 
     def dense(self) -> Array:
         index = np.arange(self.n)
-        matrix = toeplitz(self.column[index], self.column[-index])
+        diagonals = self.column[..., np.arange(self.n - 1, -self.n, -1)]
+        matrix = sliding_window_view(diagonals, self.n, axis=-1)[..., ::-1, :].copy()
         if self.ends.walled:
             matrix += self._mirrored(index[:, None], index)
         for last, column in self.end_columns(range(self.n)).items():
-            matrix[:, last] += column
+            matrix[..., last] += column
         return matrix

@@ -35,6 +35,10 @@ class MeanFlux(Kernel):
     def symmetric(self) -> bool:
         return False
 
+    @property
+    def short_reach(self) -> None:
+        """It is no stencil with the same row on both sides."""
+
     def _sums(self, side: int, lags: range, sums: int) -> Array:
         """At the lags side·k, for k >= 1: its entries, or their tails if there are two `sums`."""
         halved = self._jumps.outward(side, lags) if sums == 1 else self._jumps.tails(side, lags, sums - 1)

@@ -17,7 +17,8 @@ class Neighbours:
 
     def __init__(self, partition: Partition, axis: int, depth: int, wraps: bool) -> None:
         self._partition, self._axis, self._depth, self._wraps = partition, axis, depth, wraps
-        self._window = Window(partition, self._wanted, partition) if partition.ranks[axis] > 1 else None
+        self.shared = partition.ranks[axis] > 1
+        self._window = Window(partition, self._wanted, partition) if self.shared else None
         # How many points of a widened block come before the rank's own.
         self.before = depth if wraps else min(depth, partition.box[axis].start)
 

@@ -13,8 +13,9 @@ from petsc4py import PETSc
 
 from ..loops.embedding import Embedding, fast_length
 from ..loops.pointwise import add_columns
+from ..loops.single_line import SingleLine
 from ..loops.toeplitz import FLAGS, LineProduct, Piece, circulant_eigenvalues
-from ..numerics.grid import Array
+from ..numerics.grid import Array, along_lines
 from ..numerics.kernels import Kernel
 from .events import event
 from .line_sum import LineSum
@@ -22,6 +23,8 @@ from .lines import Lines
 from .messages import InFlight
 from .partition import Partition, split
 from .window import Window, same_points
+
+_LONGEST_SINGLE_FFT = 2**17  # a longer one leaves the cache, and is faster in pieces
 
 
 class Product(Protocol):
@@ -66,6 +69,40 @@ class AxisProduct:
         with event("FFT"):
             self.lines.apply(pieces, transposed)
             PETSc.Log.logFlops(self.lines.flops)
+
+
+class SingleProduct:
+    """On a grid of one line, which one rank holds."""
+
+    def __init__(self, kernel: Kernel, scale: float) -> None:
+        self._line = SingleLine(kernel.embedding, scale * kernel.eigenvalues(), kernel.folds_arrivals)
+        self._event = event("FFT")
+
+    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
+        with self._event:
+            self._line.apply(x, y, add, transposed)
+            PETSc.Log.logFlops(self._line.flops)
+
+
+class DenseProduct:
+    """With the entries of a matrix along an axis. Each result is rounded by the size of its own terms."""
+
+    def __init__(self, partition: Partition, axis: int, matrix: Array) -> None:
+        """Collective."""
+        self._matrix, self._layout, self._shared = matrix, Lines(partition, axis), partition.ranks[axis] > 1
+
+    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
+        matrix, layout = self._matrix.T if transposed else self._matrix, self._layout
+        x, y = x.reshape(layout.shape), y.reshape(layout.shape)
+        if self._shared:
+            result = layout.map(lambda lines: along_lines(matrix, lines, np.empty_like(lines)), x.copy())
+        else:
+            result = along_lines(matrix, x, np.empty_like(y) if add else y)
+        if add:
+            y += result
+        elif result is not y:
+            y[...] = result
+        PETSc.Log.logFlops(2 * len(matrix) * y.size)
 
 
 class FoldedProduct:
@@ -158,8 +195,11 @@ class WithOpenEnds:
 
 
 def axis_product(partition: Partition, axis: int, kernel: Kernel, scale: float = 1.0) -> Product:
-    """Collective."""
-    if kernel.ends.wraps or kernel.ends.walled:
+    """Collective. Through FFTs."""
+    product: Product
+    if len(partition.shape) == partition.comm.size == 1 and kernel.embedding.length <= _LONGEST_SINGLE_FFT:
+        product = SingleProduct(kernel, scale)
+    elif kernel.ends.wraps or kernel.ends.walled:
         eigenvalues = scale * kernel.eigenvalues()
         product = _circulant(partition, axis, kernel.embedding, eigenvalues, kernel.folds_arrivals)
     else:

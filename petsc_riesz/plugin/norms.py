@@ -13,7 +13,6 @@ from ..errors import InputError
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
 from ..parallel.product import toeplitz_product
-from ..transport.terms import severed_rates
 from .operator import Operator
 
 
@@ -29,7 +28,7 @@ def norm(mat: PETSc.Mat, operator: Operator, kind: int, bare: bool) -> float:
         or len(set(axes)) < len(axes)
         or any(ends.walled or ends.open for ends in transport.domain.grid.ends)
     )
-    severed = any(severed_rates(transport.domain, term.axis, term.kernel) for term in transport.terms)
+    severed = any(term.cuts for term in transport.terms)
     if overlap or severed or not bare:
         return _from_columns(mat, kind)
     if kind == PETSc.NormType.FROBENIUS:

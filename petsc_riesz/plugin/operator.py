@@ -38,7 +38,7 @@ class Operator:
     def partition(self) -> Partition:
         return self.transport.partition
 
-    @property
+    @cached_property
     def outside(self) -> NDArray[np.bool_] | None:
         outside = self.transport.domain.outside
         return None if outside is None else outside.reshape(-1)
@@ -67,7 +67,7 @@ class Operator:
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """Collective."""
         left, right = (self.right, self.left) if transposed else (self.left, self.right)
-        self.transport.apply(multiplied(x, right), y, transposed)
+        self.transport.apply(x if right is None else x * right, y, transposed)
         if left is not None:
             y *= left
         add_diagonal(self.scale, self._added, _ALL_INSIDE if self.outside is None else self.outside, x, y)

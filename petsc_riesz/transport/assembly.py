@@ -54,6 +54,7 @@ class Transport:
         self.stencils = [stencil for part in self.parts for stencil in part.stencils]
         self.gain: Any = sum(part.gain for part in self.parts)
         self._work: list[Array] = []
+        self._schedules = self._schedule(transposed=False), self._schedule(transposed=True)
 
     def _parts(self, coefficients: Mapping[str, Sequence[Coefficient]]) -> list[Part]:
         stiffness, parts = self.stiffness, list[Part]()
@@ -108,21 +109,36 @@ class Transport:
         """Whether nothing fixes the level of u: no edge absorbs, and it keeps the mass or the constants."""
         return not self.domain.absorbs and (self.traits.keeps_mass or self.traits.keeps_constants)
 
+    @property
+    def keeps_tails(self) -> bool:
+        """Whether its product does not spread the rounding of large entries to small ones, as an FFT does."""
+        return all(term.keeps_tails for term in self.terms)
+
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """y = K x, but for the `gain` on the diagonal, and with any value outside the domain."""
-        x, y = x.reshape(self.partition.local_shape), y.reshape(self.partition.local_shape)
+        shape = self.partition.local_shape
+        x, y = x.reshape(shape), y.reshape(shape)
         if self._live is not None and (transposed or self._reads_outside):
             x = np.multiply(x, self._live, out=self._spare(2))
-        if not self.terms:
-            y[...] = 0
-        # A term whose lines can set out at once comes last, so that they travel while the others are at work.
-        early = [term for term in self.terms if term.begin(x, transposed)]
-        for number, term in enumerate([term for term in self.terms if term not in early] + early):
-            self._apply(term, x, y, number > 0, transposed)
+        early, terms = self._schedules[transposed]
+        for term in early:
+            term.begin(x)
+        add = False
+        for term in terms:
+            self._apply(term, x, y, add, transposed)
+            add = True
         for stencil in self.stencils:
-            stencil.add(x, y, transposed)
+            stencil.apply(x, y, add, transposed)
+            add = True
+        if not add:
+            y[...] = 0
 
-    @property
+    def _schedule(self, transposed: bool) -> tuple[list[Term], list[Term]]:
+        """The terms whose lines can set out at once, and then all. Those come last, and travel meanwhile."""
+        early = [term for term in self.terms if term.sets_out_early(transposed)]
+        return early, [term for term in self.terms if term not in early] + early
+
+    @cached_property
     def _reads_outside(self) -> bool:
         """A factor on the right is 0 outside the domain, so a term that has one needs no mask."""
         return bool(self.stencils) or any(term.right is None for term in self.terms)
@@ -130,11 +146,13 @@ class Transport:
     def _apply(self, term: Term, x: Array, y: Array, add: bool, transposed: bool) -> None:
         left, right = (term.right, term.left) if transposed else (term.left, term.right)
         source = x if right is None else np.multiply(right, x, out=self._spare(0))
-        target = self._spare(1) if add and left is not None else y
-        term.product.apply(source.reshape(-1), target.reshape(-1), add and left is None, transposed)
-        if left is not None:
-            target *= left
-        if target is not y:
+        if left is None:
+            term.spread(source, y, add, transposed)
+            return
+        target = self._spare(1) if add else y
+        term.spread(source, target, False, transposed)
+        target *= left
+        if add:
             y += target
 
     def _spare(self, number: int) -> Array:

@@ -45,7 +45,7 @@ class Surroundings:
         knots = np.array([innermost(grid, a, width * reaches_far) for a, width in enumerate(widths)])
         self._near = near = NearLattice(domain, axes, margins, knots, local=kernel.order == 2)
         wider = {"grid": near.wide.grid} if axis is None else {"n": near.wide.grid.shape[axis]}
-        self._product = plan(near.wide.partition, axis, replace(kernel, **wider))
+        self._product = plan(near.wide, axis, replace(kernel, **wider))
         self._shells = Shells(kernel, grid, axes, widths, domain.partition.box) if reaches_far else None
         self._strictness = _FLUX_STRICTNESS if isinstance(kernel, MeanFlux) else 1
         self._sums: dict[frozenset[int], FarSum] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,32 +12,28 @@ from ..numerics.grid import Array, along
 from ..numerics.isotropic import IsotropicKernel
 from ..numerics.kernels import Kernel
 from ..parallel.convolution import isotropic_product
-from ..parallel.partition import Partition
-from ..parallel.product import AxisProduct, Product, axis_product
+from ..parallel.product import AxisProduct, DenseProduct, Product, axis_product
 from .domain import Domain
 from .stencil import Stencil
 
 AnyKernel = Kernel | IsotropicKernel
 
 
-def plan(partition: Partition, axis: int | None, kernel: AnyKernel, scale: float = 1.0) -> Product:
+# Up to so many points on an axis, and multiplications in all, a matrix's entries are faster than its FFTs.
+# BLAS gives so small a product a single thread.
+_SHORT_AXIS, _FEW_MULTIPLICATIONS = 128, 2**18
+
+
+def plan(domain: Domain, axis: int | None, kernel: AnyKernel, scale: float = 1.0) -> Product:
     """Collective. An isotropic kernel has no axis."""
     if isinstance(kernel, IsotropicKernel):
-        return isotropic_product(partition, kernel, scale)
+        return isotropic_product(domain.partition, kernel, scale)
     assert axis is not None
-    return axis_product(partition, axis, kernel, scale)
-
-
-class _Severed:
-    """A product without the entries between neighbours that a thin wall parts."""
-
-    def __init__(self, whole: Product, stencils: Sequence[Stencil]) -> None:
-        self._whole, self._stencils = whole, stencils
-
-    def apply(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
-        self._whole.apply(x, y, add, transposed)
-        for stencil in self._stencils:
-            stencil.add(x, y, transposed)
+    if kernel.short_reach:
+        return Stencil.of(domain, axis, kernel, scale)
+    if kernel.n <= _SHORT_AXIS and kernel.n * domain.grid.size <= _FEW_MULTIPLICATIONS:
+        return DenseProduct(domain.partition, axis, scale * kernel.dense())
+    return axis_product(domain.partition, axis, kernel, scale)
 
 
 def severed_rates(domain: Domain, axis: int | None, kernel: AnyKernel) -> dict[int, list[Array]]:
@@ -54,8 +50,8 @@ class Plans:
 
     def __init__(self, domain: Domain, earlier: Plans | None = None) -> None:
         self._domain = domain
-        self._offered: dict[tuple, Product] = earlier._used if earlier else {}
-        self._used: dict[tuple, Product] = {}
+        self._offered: dict[tuple, Term] = earlier._used if earlier else {}
+        self._used: dict[tuple, Term] = {}
 
     def term(
         self, axis: int | None, kernel: AnyKernel, scale: float, left: Array | None = None, right: Array | None = None
@@ -64,40 +60,57 @@ class Plans:
         key = axis, kernel, scale
         if key not in self._used:
             self._used[key] = self._offered.get(key) or self._planned(*key)
-        return Term(*key, self._used[key], left, right)
+        return replace(self._used[key], left=left, right=right)
 
-    def _planned(self, axis: int | None, kernel: AnyKernel, scale: float) -> Product:
-        product = plan(self._domain.partition, axis, kernel, scale)
-        stencils = [
+    def _planned(self, axis: int | None, kernel: AnyKernel, scale: float) -> Term:
+        product = plan(self._domain, axis, kernel, scale)
+        cuts = [
             Stencil(self._domain, own, [scale * below, 0, scale * above])
             for own, (below, above) in severed_rates(self._domain, axis, kernel).items()
         ]
-        return _Severed(product, stencils) if stencils else product
+        return Term(axis, kernel, scale, product, cuts)
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """diag(left) · scale · kernel · diag(right). None stands for 1."""
+    """diag(left) · (scale · kernel + cuts) · diag(right). None stands for 1."""
 
     axis: int | None
     kernel: AnyKernel
     scale: float
-    product: Product
+    product: Product  # with the scaled kernel
+    cuts: Sequence[Stencil]  # which take away its entries between neighbours that a thin wall parts
     left: Array | None = None
     right: Array | None = None
 
-    def begin(self, x: Array, transposed: bool) -> bool:
-        """Collective. Start the transpose of the next product, if that has one and takes x as it is."""
+    @property
+    def keeps_tails(self) -> bool:
+        """Whether its product does not spread the rounding of large entries to small ones."""
+        if isinstance(self.product, DenseProduct):  # between closed ends the entries themselves come from an FFT
+            assert isinstance(self.kernel, Kernel)
+            return not (self.kernel.ends.closed and self.kernel.tempering)
+        return isinstance(self.product, Stencil)
+
+    def sets_out_early(self, transposed: bool) -> bool:
+        """Whether its product has a transpose, and takes x as it is."""
         first_factor = self.left if transposed else self.right
-        if isinstance(self.product, AxisProduct) and self.product.shared and first_factor is None:
-            self.product.begin(x)
-            return True
-        return False
+        return isinstance(self.product, AxisProduct) and self.product.shared and first_factor is None
+
+    def begin(self, x: Array) -> None:
+        """Collective. Start that transpose."""
+        assert isinstance(self.product, AxisProduct)
+        self.product.begin(x)
+
+    def spread(self, x: Array, y: Array, add: bool = False, transposed: bool = False) -> None:
+        """Collective. As a `Product` does, without the two diagonal matrices."""
+        self.product.apply(x, y, add, transposed)
+        for cut in self.cuts:
+            cut.add(x, y, transposed)
 
     def image(self, x: Array) -> Array:
         """Collective. The product with a whole block, as a new array. It serves the set-up, and spares no copy."""
         source = np.ascontiguousarray(multiplied(x, self.right), float)
-        self.product.apply(source.reshape(-1), (y := np.empty_like(source)).reshape(-1))
+        self.spread(source, y := np.empty_like(source))
         return multiplied(y, self.left)
 
     def diagonal(self, box: Sequence[range]) -> Array:
