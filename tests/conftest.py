@@ -34,6 +34,20 @@ def options():
 
 
 @pytest.fixture
+def unfactorised(monkeypatch):
+    """Small grids get the cycle or the transform that large ones get."""
+    for limit in ("_MOST_DENSE", "_LONGEST_BANDED"):
+        monkeypatch.setattr(f"petsc_riesz.plugin.automatic.{limit}", 0)
+
+
+@pytest.fixture(params=["default", "unfactorised"])
+def either_solver(request):
+    """The test runs twice, so that it covers those too."""
+    if request.param == "unfactorised":
+        request.getfixturevalue("unfactorised")
+
+
+@pytest.fixture
 def folder(tmp_path):
     """One folder for all ranks, with a name that XML and MPI-IO could misread."""
     from mpi4py import MPI

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
-from scipy.linalg import lapack, lu_solve
 
 from ..config import options
 from ..config.settings import Settings
 from ..errors import InputError
 from ..numerics.coarsening import LevelGrid, coarsen
 from ..numerics.grid import Array
+from ..numerics.lu import DenseLU
 from ..parallel.agree import together
 from ..parallel.partition import Partition
 from ..relaxation import model
@@ -54,14 +54,6 @@ def _grids(surrogate: Surrogate, settings: Settings) -> list[LevelGrid]:
         smallest=_SMALLEST[_kind(surrogate, settings)],
         count=settings.petsc_value("pc_mg_levels", options.COUNT),
     )
-
-
-def _factored(matrix: Array) -> tuple[Array, Array]:
-    """Its LU factors. Any value will do for a pivot of 0: the Krylov method finds out if the system is singular."""
-    factors, pivots, _ = lapack.dgetrf(matrix)
-    missing = np.flatnonzero(factors.diagonal() == 0)
-    factors[missing, missing] = np.abs(matrix).max() or 1.0
-    return factors, pivots
 
 
 class Cycle:
@@ -139,7 +131,8 @@ class Cycle:
         if self._pcmg:
             self._pcmg.set_coarsest(matrix)
         elif matrix is not None:
-            self._factors = _factored(matrix)
+            self._coarsest = DenseLU(matrix)
+            self._coarsest.factor(0.0)
         with together(self._comm):
             weights = None if self._comm.rank else choose(self._request, [level.spectrum for level in self.levels])
         self.set_weights(self._comm.bcast(weights))
@@ -164,7 +157,7 @@ class Cycle:
         level = self.levels[number]
         if level is self.levels[-1]:
             if len(b):
-                x[:] = lu_solve(self._factors, b, check_finite=False)
+                x[:] = self._coarsest.solve(b)
             return
         coarser, residual = self.levels[number + 1], self._vectors[number][0]
         _, coarse_b, coarse_x = self._vectors[number + 1]

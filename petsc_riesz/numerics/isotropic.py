@@ -155,6 +155,18 @@ class IsotropicKernel:
         entries.flat[0] = self.diagonal([range(1)] * len(heat)).item()
         return entries
 
+    def dense(self) -> Array:
+        """The matrix on all points. Along each further axis, the heat kernel loses its share of what is left."""
+        *inner, last = (loss.dense() for loss in self.losses)
+        lost = inner[0]
+        for loss in inner[1:]:
+            kept = np.eye(lost.shape[1]) - lost
+            lost = np.array([np.kron(np.eye(len(a)), b) + np.kron(a, c) for a, b, c in zip(loss, lost, kept)])
+        kept = np.eye(lost.shape[1]) - lost
+        matrix = np.tensordot(self.weights[:, None, None] * last, kept, (0, 0)).swapaxes(1, 2)
+        np.einsum("iaib->iab", matrix)[...] += np.tensordot(self.weights, lost, 1)
+        return matrix.reshape(self.grid.size, -1)
+
     def adjacent(self, axis: int, direction: int) -> float:
         """The entry by which a neighbour along an axis acts on a point."""
         heat = [

@@ -91,6 +91,10 @@ class Partition:
         indices = np.ix_(*(np.arange(points.start, points.stop) for points in self.box[::-1]))
         return np.ravel_multi_index(indices, self.shape[::-1])
 
+    def on_first_rank(self) -> Partition:
+        """That in which the others own nothing."""
+        return Partition(self.comm, tuple((0, *[n] * count) for n, count in zip(self.shape, self.ranks)))
+
     def coarsened(self, shape: Sequence[int], share: int) -> Partition:
         """That of the next level. Neighbours merge their blocks until each has about `share` points."""
         groups, counts = [1] * len(shape), [len(set(cuts)) - 1 for cuts in self.cuts]

@@ -68,6 +68,8 @@ class _Inverse:
         if self._move is None:
             self.method.apply(b, x, magnitude)
             return
+        if self.method.exact:  # single precision on the way would spoil that
+            magnitude = None
         moved = self._move.there.gather(b, magnitude).ravel()
         self.method.apply(moved, result := np.empty_like(moved), magnitude)
         x[:] = self._move.back.gather(result, magnitude and magnitude / unit).ravel()
@@ -160,7 +162,7 @@ class RieszPC(ABC):
         if reduction.diagonal_only:
             np.divide(b, reduction.diagonal, out=x)
             return
-        flipped = transposed and not reduction.symmetric
+        flipped = transposed and not (reduction.strictly_symmetric if self.exact else reduction.symmetric)
         if flipped not in self._current:
             self._refresh(reduction, flipped)
         # A power of two scales exactly, whatever the rounding of the norm on this many ranks.

@@ -77,8 +77,10 @@ class Reduction:
             floating=transport.singular and self._outside is None,
             plain=plain,
             symbol=transport.symbol if plain and transport.domain.closed and transport.traits.has_symbol else None,
+            transport=transport if added is None else None,
         )
         self.symmetric = self._surrogate.symmetric and not (self._surrogate.plain and transport.stiffness.scheme.fitted)
+        self.strictly_symmetric = self.symmetric and transport.traits.symmetric  # as an exact method sees it
         self.unit = self._surrogate.diagonal + self._surrogate.shift_range[0] or 1.0
         self._inward = [self._inverse(factor) for factor in (self._rows, self._columns)]
         self._gains: dict[bool, float] = {}

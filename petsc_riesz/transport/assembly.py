@@ -20,6 +20,7 @@ from .drift import Drift
 from .forms import form_of
 from .laws import AlongAxis, Isotropic, Law
 from .part import Part, Profile, Traits
+from .stencil import Stencil
 from .strands import Strand
 from .terms import Plans, Term
 
@@ -108,6 +109,11 @@ class Transport:
     def singular(self) -> bool:
         """Whether nothing fixes the level of u: no edge absorbs, and it keeps the mass or the constants."""
         return not self.domain.absorbs and (self.traits.keeps_mass or self.traits.keeps_constants)
+
+    @property
+    def local(self) -> bool:
+        """Whether it couples each point to a few neighbours only."""
+        return all(isinstance(term.product, Stencil) for term in self.terms)
 
     @property
     def keeps_tails(self) -> bool:

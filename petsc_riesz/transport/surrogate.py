@@ -14,6 +14,7 @@ from ..numerics.grid import Array
 from ..numerics.stiffness import Stiffness
 from ..parallel.partition import Partition
 from ..parallel.window import Window, same_points
+from .assembly import Transport
 from .strands import Strand
 
 
@@ -31,6 +32,7 @@ class Surrogate:
     floating: bool  # whether the strands alone are singular
     plain: bool  # whether the operator is just the stiffness, with numbers for coefficients, plus the shift
     symbol: Callable[[Sequence[int], Sequence[NDArray]], NDArray] | None  # the operator's, if waves diagonalise it
+    transport: Transport | None  # that for which the strands stand, unless a host has added to it
     transposed: bool = False
 
     @property

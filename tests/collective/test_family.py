@@ -22,6 +22,7 @@ def random_ranks(random, ndim):
 
 
 @pytest.mark.seeds(60)
+@pytest.mark.usefixtures("either_solver")
 def test_a_random_operator(seed, monkeypatch):
     random = np.random.default_rng([seed, 11])
     grid, keys = dense_family.draw(random, (300, 16, 7) if seed % 2 else (9, 4, 3))

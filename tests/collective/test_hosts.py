@@ -81,6 +81,7 @@ def test_converged_maxits_is_obeyed():
     assert ksp.getConvergedReason() == PETSc.KSP.ConvergedReason.CONVERGED_ITS
 
 
+@pytest.mark.usefixtures("either_solver")
 def test_diagonal_scale():
     mat, left, right = riesz.create_operator(GRID, ORDERS, shift=3), 10 ** (B / 2), 1 + B[::-1] ** 2
     mat.diagonalScale(dense.scattered(mat, left), dense.scattered(mat, right))
@@ -101,6 +102,7 @@ def test_a_hosts_sparse_matrix_is_taken_into_account(keys):
 
 
 @pytest.mark.parametrize("method", ["vinewtonrsls", "vinewtonssls", "bnls", "tron"])
+@pytest.mark.usefixtures("unfactorised")
 def test_solvers_for_bounds_work_with_multigrid(method):
     mat, load = riesz.create_operator(GRID, ORDERS), dense.sample(GRID, lambda x, y: 30 * np.sin(7 * x + 2 * y))
     u, b, low, high = (dense.scattered(mat, values + 0 * B) for values in (0.1, load, 0, PETSc.INFINITY))

@@ -52,6 +52,7 @@ def block_for(mat, values):
 
 
 @pytest.mark.parametrize("pc", ["AutomaticPC", "MultigridPC", "TauPC", "FastDiagonalizationPC"])
+@pytest.mark.usefixtures("either_solver")
 def test_mat_and_pc_follow_every_change(mat, pc, options):
     options(f"-pc_python_type petsc_riesz.{pc}")
     ksp = PETSc.KSP().create()
@@ -118,6 +119,7 @@ def test_norms(mat):
 @pytest.mark.layout
 @pytest.mark.parametrize("made_by", ["create_operator", "DMCreateMatrix"])
 @pytest.mark.parametrize("shape", [(250,), (19, 13), (40, 7), (9, 6, 5)], ids=str)
+@pytest.mark.usefixtures("either_solver")
 def test_dmda_with_its_default_decomposition(shape, made_by, options):
     grid, dmda = riesz.Grid(shape), PETSc.DMDA().create(shape)
     if made_by == "create_operator":

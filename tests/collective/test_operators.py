@@ -124,6 +124,7 @@ def test_closed_edges_keep_the_mass(keys):
     "keys", [*CLOSED, {"orders": 1.5, "edges": "reflecting", "form": "pointwise", "diffusivity": "1 + y"}]
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("either_solver")
 def test_a_singular_steady_problem(keys):
     keys = keys | {"shape": (22, 15), "initial": 2}
     u = riesz.solve(riesz.Problem(**keys, source="cos(2*pi*x)")).array()

@@ -173,6 +173,7 @@ def test_3d_cases_where_a_fixed_omega_diverges(more, chosen, options):
     assert ksp.is_converged and (chosen or ksp.getIterationNumber() <= 12)
 
 
+@pytest.mark.usefixtures("either_solver")
 def test_rounding_floor_ends_the_solve_at_once(options):
     residual = solved(ksp := solver(60000, 2, shift=0.0))
     assert ksp.is_converged and ksp.getIterationNumber() <= 15

@@ -34,6 +34,7 @@ def configured(mat):
 
 
 @pytest.mark.parametrize("low", [1e-8, 1e-10, 1e-13])
+@pytest.mark.usefixtures("either_solver")
 def test_an_island_of_high_diffusivity(low):
     keys = {"shape": 1999, "diffusivity": f"where(abs(x - 0.5) < 0.25, 1, {low})", "exterior": "x < 0.5"}
     assert_right_or_refused(lambda: middle(**keys), 0.5, CONTRAST)
@@ -49,12 +50,14 @@ def test_an_island_of_high_diffusivity(low):
     ],
     ids=["linear", "nonlinear", "species", "in time"],
 )
+@pytest.mark.usefixtures("either_solver")
 def test_barriers_that_rounding_outweighs(more):
     keys = {"shape": 499, "diffusivity": BARRIERS.format(1e-13), "exterior": "x < 0.5"}
     assert_right_or_refused(lambda: middle(**keys, **more), 0.5, CONTRAST)
 
 
 @pytest.mark.parametrize("more", [{}, {"reaction": "-1e-20*u^3"}], ids=["linear", "nonlinear"])
+@pytest.mark.usefixtures("either_solver")
 def test_barriers_that_rounding_does_not_outweigh(more):
     keys = {"shape": 499, "diffusivity": BARRIERS.format(1e-7), "exterior": "x < 0.5"}
     assert middle(**keys, **more) == pytest.approx(0.5, abs=1e-5)
@@ -65,6 +68,7 @@ def test_an_error_that_leaves_no_residual_is_solved_away():
     assert middle(shape=(63, 63), diffusivity=ring, exterior="x") == pytest.approx(0.5, abs=1e-4)
 
 
+@pytest.mark.usefixtures("either_solver")
 def test_a_deep_well_of_the_drift():
     keys = {"shape": 3199, "bounds": (-1, 1), "velocity": "-x", "source": 1}
     assert middle(**keys, diffusivity=0.05) == pytest.approx(np.expm1(10), rel=2e-3)
@@ -73,6 +77,7 @@ def test_a_deep_well_of_the_drift():
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("assembled", [False, True])
+@pytest.mark.usefixtures("either_solver")
 def test_a_hosts_solve_in_a_deep_well(transposed, assembled, options):
     grid = riesz.Grid(199, (-1, 1))
     mat = riesz.create_operator(grid, 2, diffusivity=0.01, velocity=lambda x: -x)
@@ -103,6 +108,7 @@ def test_preonly_is_held_to_the_same_bound(options):
     ],
     ids=["fine", "fine and closed", "layers", "through flow", "short steps"],
 )
+@pytest.mark.usefixtures("either_solver")
 def test_an_ordinary_problem_takes_no_further_solve(keys, monkeypatch):
     monkeypatch.delattr(Response, "relative_error")
     assert np.isfinite(middle(**{"source": 1} | keys))

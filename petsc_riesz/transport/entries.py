@@ -1,0 +1,89 @@
+"""The entries of a transport, gathered on one rank in the natural order of the points."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..numerics.factors import multiplied
+from ..numerics.grid import Array, points_where
+from ..numerics.lu import Entries
+from ..parallel.partition import Partition
+from ..parallel.window import Window, same_points
+from .assembly import Transport
+from .stencil import Stencil
+from .terms import Term
+
+
+class Gathered:
+    """K, with each row over the transport's common factor. Its entries outside the domain may have any value."""
+
+    def __init__(self, transport: Transport, alone: Partition) -> None:
+        """Collective. On the partition `alone` one rank has all points, and only that rank may call the methods."""
+        self._grid, self._source = transport.domain.grid, transport.partition
+        self._window = None if alone == self._source else Window(self._source, same_points, alone)
+        self._gain, self._divisor = self._whole(transport.gain), self._whole(transport.rows)
+        self._long: list[tuple[Term, Array | None, Array | None]] = []
+        self._short = [self._whole_stencil(stencil, None, None) for stencil in transport.stencils]
+        for term in transport.terms:
+            left, right, stencils = self._whole(term.left), self._whole(term.right), list(term.cuts)
+            if isinstance(term.product, Stencil):
+                stencils.append(term.product)
+            else:
+                self._long.append((term, left, right))
+            self._short += [self._whole_stencil(stencil, left, right) for stencil in stencils]
+
+    def _whole(self, values: Any) -> Any:
+        """Collective. A field on all points, flat. None stays None."""
+        if values is None:
+            return None
+        block = np.empty(self._source.local_shape)
+        block[...] = values
+        return (block if self._window is None else self._window.gather(block)).ravel()
+
+    def _whole_stencil(self, stencil: Stencil, left: Array | None, right: Array | None) -> tuple:
+        """Collective."""
+        return stencil.axis, np.array([self._whole(band) for band in stencil.bands]), left, right
+
+    def sparse(self) -> Entries:
+        """Those of the stencils and of the gain, which are all if the transport is `local`."""
+        points = np.arange(self._grid.size)
+        parts = [Entries(points, points, self._gain), *(self._of_stencil(*stencil) for stencil in self._short)]
+        rows, columns, values = map(np.concatenate, zip(*parts))
+        return Entries(rows, columns, values if self._divisor is None else values / self._divisor[rows])
+
+    def _of_stencil(self, axis: int, bands: Array, left: Array | None, right: Array | None) -> Entries:
+        n, reach = self._grid.shape[axis], len(bands) // 2
+        stride = math.prod(self._grid.shape[:axis])
+        band, rows = points_where(bands != 0)
+        own = rows // stride % n
+        partner = own + band - reach
+        if self._grid.ends[axis].wraps:
+            partner %= n
+        within = (partner >= 0) & (partner < n)
+        rows, columns, values = rows[within], (rows + (partner - own) * stride)[within], bands[band, rows][within]
+        factors = (None if factor is None else factor[index] for factor, index in ((left, rows), (right, columns)))
+        return Entries(rows, columns, multiplied(values, *factors))
+
+    def dense(self) -> Array:
+        """In Fortran's order, as LAPACK takes it."""
+        size, (rows, columns, values) = self._grid.size, self.sparse()
+        transpose = np.bincount(columns * size + rows, values, size**2).reshape(size, size)
+        for term, left, right in self._long:
+            left = multiplied(np.full(size, term.scale), left, None if self._divisor is None else 1 / self._divisor)
+            right = np.ones(size) if right is None else right
+            outer, n, inner = self._lines(term.axis)
+            block = term.kernel.dense().T[:, :, None] * left.reshape(outer, 1, n, inner)
+            block *= right.reshape(outer, n, 1, inner)
+            within_lines = np.einsum("ojioki->ojki", transpose.reshape(outer, n, inner, outer, n, inner))
+            within_lines += block
+        return transpose.T
+
+    def _lines(self, axis: int | None) -> tuple[int, int, int]:
+        """The shape [outer, along, inner] of the lines that a kernel couples. An isotropic one couples all points."""
+        shape = self._grid.shape
+        if axis is None:
+            return 1, self._grid.size, 1
+        return math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape[:axis])
