@@ -1,0 +1,162 @@
+"""Whole problems in time, each with what a plain loop needs to know besides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import pi
+from typing import Any
+
+import numpy as np
+
+import petsc_riesz as riesz
+from petsc_riesz import Problem
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """
+    Attributes:
+        problem: What `solve` gets.
+        reaction: Its reaction in NumPy: from the species, the rate of each.
+        linear: Whether that is linear.
+        timing: The factor by which its source at t = 0 changes in time.
+        switches: The times at which that factor jumps, if it is constant between them.
+    """
+
+    problem: Problem
+    reaction: Callable[..., Any] | None = None
+    linear: bool = False
+    timing: Callable[[float], float] | None = None
+    switches: tuple[float, ...] = ()
+
+    @property
+    def exponential(self) -> bool:
+        """Whether the exponential of a matrix solves it."""
+        return (self.linear or not self.reaction) and bool(self.switches or not self.timing)
+
+
+def _gallery(name: str) -> Problem:
+    return replace(riesz.load_problem(name), steps=None, method=None)
+
+
+def _fading(t: float) -> float:
+    return np.exp(-t)
+
+
+def _logistic(u: np.ndarray) -> np.ndarray:
+    return u * (1 - u)
+
+
+def _double_well(u: np.ndarray) -> np.ndarray:
+    return u - u * u * u
+
+
+def _gray_scott(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
+    made = a * b * b
+    return [0.03 * (1 - a) - made, made - 0.085 * b]
+
+
+_SQUARE, _CUBE = [(-1, 1)] * 2, [(-1, 1)] * 3
+_SPOT = "exp(-300*((x - 0.5)^2 + 2*(y - 0.5)^2))"
+
+# Of the gallery's other problems in time, one has no capacity, and two so little that a plain loop takes too long.
+# fmt: off
+GALLERY = {
+    "plume": Entrant(_gallery("plume"), timing=lambda t: t < 1.01, switches=(1.01,)),
+    "aquifer": Entrant(_gallery("aquifer")),
+    "cloud-3d": Entrant(_gallery("cloud-3d")),
+    "paper-3.1-steep": Entrant(_gallery("paper-3.1-steep"), timing=_fading),
+    "meerschaert-tadjeran": Entrant(_gallery("meerschaert-tadjeran"), timing=_fading),
+    "fisher-kpp": Entrant(_gallery("fisher-kpp"), _logistic),
+    "allen-cahn": Entrant(_gallery("allen-cahn"), _double_well),
+}
+
+OTHERS = {
+    "column": Entrant(Problem(
+        orders=1.5, skew=1, form="pointwise", diffusivity="0.3 + 0.15*sin(x/6)", velocity=1, shape=511,
+        bounds=(-20, 100), initial="exp(-x^2/2)", end=30)),
+    "stiff-rod": Entrant(Problem(
+        orders=1.8, capacity="1 + x^2", shape=511, bounds=(-1, 1), initial="abs(x) < 0.3", source=1, end=0.5)),
+    "two-waters": Entrant(Problem(
+        orders=1.7, shape=600, bounds=(0, 60), end=25, species={
+            "a": {"diffusivity": 0.1, "skew": 0.8, "velocity": 1, "initial": "exp(-(x - 8)^2)",
+                  "reaction": "0.3*(b - a)"},
+            "b": {"diffusivity": 0, "capacity": 2, "reaction": "0.3*(a - b)"}}),
+        lambda a, b: [0.3 * (b - a), 0.3 * (a - b)], linear=True),
+    "disc": Entrant(Problem(
+        orders=1.2, isotropic=True, shape=(127, 127), bounds=_SQUARE, inside="x^2 + y^2 < 1",
+        initial="exp(-8*(x^2 + y^2))", end=0.6)),
+    "eddy": Entrant(Problem(
+        orders=1.6, diffusivity=0.002, velocity=["sin(pi*x)*cos(pi*y)", "-cos(pi*x)*sin(pi*y)"], shape=(96, 96),
+        edges="reflecting", initial="exp(-60*((x - 0.3)^2 + (y - 0.5)^2))", end=1.5)),
+    "layered-cloud": Entrant(Problem(
+        orders=(1.2, 1.6, 2), diffusivity=(0.3, 0.1, 0.03), capacity="2 + tanh(4*(x + y))", shape=(39, 39, 39),
+        bounds=_CUBE, initial="exp(-30*((x - 0.2)^2 + y^2 + z^2))", end=0.4)),
+    "tide": Entrant(Problem(
+        orders=(1.4, 1.8), diffusivity=0.05, velocity=(0.5, 0), shape=(95, 63), bounds=[(-1, 3), (-1, 1)],
+        source="(1 + sin(6*t))*exp(-20*(x^2 + y^2))", end=4),
+        timing=lambda t: 1 + np.sin(6 * t)),
+    "front": Entrant(Problem(
+        orders=2, diffusivity=0.5, shape=599, bounds=(-20, 40), initial="exp(-x^2)", reaction="2*u*(1 - u)", end=10),
+        lambda u: 2 * u * (1 - u)),
+    "stiff-sink": Entrant(Problem(
+        orders=1.7, shape=255, initial="sin(pi*x)", source=5, reaction="-20*u^3", end=0.3),
+        lambda u: -20 * u * u * u),
+    "invasion": Entrant(Problem(
+        orders=1.5, isotropic=True, diffusivity=0.1, shape=(127, 127), bounds=[(-30, 30)] * 2,
+        initial="exp(-(x^2 + y^2)/2)", reaction="u*(1 - u)", end=9),
+        _logistic),
+    "coarsening": Entrant(Problem(
+        orders=1.5, isotropic=True, diffusivity=0.03, shape=(128, 128), bounds=[(0, 2 * pi)] * 2, edges="periodic",
+        initial="0.1*(sin(3*x + cos(y)) + sin(4*y - x + 1) + sin(5*x - 2*y + 2))", reaction="u - u^3", end=15),
+        _double_well),
+    "gray-scott": Entrant(Problem(
+        orders=1.7, isotropic=True, shape=(96, 96), edges="periodic", end=300, species={
+            "a": {"diffusivity": 1e-4, "initial": f"1 - {_SPOT}/2", "reaction": "0.03*(1 - a) - a*b^2"},
+            "b": {"diffusivity": 5e-5, "initial": f"{_SPOT}/4", "reaction": "a*b^2 - 0.085*b"}}),
+        _gray_scott),
+    "colony-3d": Entrant(Problem(
+        orders=(1.4, 1.7, 1.9), diffusivity=0.01, shape=(31, 31, 31), bounds=_CUBE,
+        initial="0.5*exp(-15*(x^2 + y^2 + z^2))", reaction="u*(1 - u)", end=4),
+        _logistic),
+}
+
+# Nothing is tuned to these.
+UNSEEN = {
+    "tempered-river": Entrant(Problem(
+        orders=1.3, skew=0.7, tempering=0.2, scheme="centered", diffusivity=0.4, velocity="1 + 0.3*sin(x/5)",
+        shape=1200, bounds=(0, 80), initial="exp(-(x - 10)^2/3)", reaction="-0.02*u", end=35),
+        lambda u: -0.02 * u, linear=True),
+    "heated-corner": Entrant(Problem(
+        orders=(1.9, 1.5), shape=(90, 70), bounds=_SQUARE, inside="(x < 0.1) + (y < 0.1)", capacity="1 + 0.5*x",
+        source="(t < 0.2)*exp(-9*((x + 0.4)^2 + (y + 0.4)^2))", end=0.35),
+        timing=lambda t: t < 0.2, switches=(0.2,)),
+    "periodic-wind": Entrant(Problem(
+        orders=(0.8, 1.4), diffusivity=(0.05, 0.02), velocity=(1, 0.4), shape=(144, 100), bounds=_SQUARE,
+        edges="periodic", initial="exp(-25*(x^2 + y^2))", end=1.2)),
+    "stack-3d": Entrant(Problem(
+        orders=(1.5, 1.8, 2), skew=(0.6, 0, 0), diffusivity=(0.1, 0.04, 0.02), velocity=(1, 0, 0), shape=(55, 27, 20),
+        bounds=[(-1, 4), (-1, 1), (0, 1)], edges=["absorbing", "absorbing", "reflecting"],
+        source="exp(-14*(x^2 + y^2 + (z - 0.4)^2))", end=2.5)),
+    "bistable-wave": Entrant(Problem(
+        orders=1.6, diffusivity=0.3, shape=900, bounds=(0, 60), edges="reflecting", initial="1/(1 + exp(x - 10))",
+        reaction="4*u*(1 - u)*(u - 0.25)", end=20),
+        lambda u: 4 * u * (1 - u) * (u - 0.25)),
+    "fast-binding": Entrant(Problem(
+        orders=1.5, shape=200, bounds=(0, 4), end=3, species={
+            "a": {"diffusivity": 0.1, "initial": "exp(-3*(x - 1.5)^2)", "reaction": "-400*a*b + 40*c"},
+            "b": {"diffusivity": 0.03, "initial": "exp(-3*(x - 2.5)^2)", "reaction": "-400*a*b + 40*c"},
+            "c": {"diffusivity": 0, "reaction": "400*a*b - 40*c"}}),
+        lambda a, b, c: np.outer([-1, -1, 1], 400 * a * b - 40 * c)),
+    "predators": Entrant(Problem(
+        orders=(1.7, 1.4), shape=(80, 64), bounds=[(0, 10), (0, 8)], edges="reflecting", end=10, species={
+            "a": {"diffusivity": 0.05, "initial": "1 + 0.5*cos(x)*cos(y)", "reaction": "a*(1 - b)"},
+            "b": {"diffusivity": 0.2, "initial": "0.5 + exp(-(x - 4)^2 - (y - 3)^2)", "reaction": "0.7*b*(a - 1)"}}),
+        lambda a, b: [a * (1 - b), 0.7 * b * (a - 1)]),
+    "uptake-ball": Entrant(Problem(
+        orders=1.7, diffusivity=0.5, shape=(27, 27, 27), bounds=_CUBE, inside="x^2 + y^2 + z^2 < 0.9",
+        initial="exp(-3*(x^2 + y^2 + z^2))", source=1, reaction="-2*u/(0.2 + abs(u))", end=1),
+        lambda u: -2 * u / (0.2 + np.abs(u))),
+}
+# fmt: on
