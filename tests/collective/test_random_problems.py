@@ -1,6 +1,8 @@
 """Seeded random problems under the defaults, against SciPy on dense matrices."""
 
+import dense_studies
 import pytest
+import random_families
 import random_problems
 
 import petsc_riesz as riesz
@@ -11,7 +13,22 @@ def test_a_problem_in_time_meets_its_tolerance(seed):
     error, _ = random_problems.error_in_time(random_problems.in_time(seed))
     if error is None:
         pytest.skip("the reference is itself sensitive")
-    assert error < 3
+    assert error < 1
+
+
+# These families take too long as yet.
+FAMILIES = [family for family in random_families.FAMILIES if family not in ("chain", "readings")]
+
+
+@pytest.mark.seeds(2, quick=[])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_meets_its_tolerance_at_all_checks(family, seed):
+    study = random_families.draw(family, seed)
+    exact, doubt = dense_studies.reference(study)
+    if doubt > study.problem.tolerance / 5:
+        pytest.skip("the reference is itself in doubt")
+    riesz.solve(study.problem, observers=[seen := dense_studies.Checked(study)])
+    assert dense_studies.distance(seen.states, exact) < study.problem.tolerance
 
 
 @pytest.mark.slow

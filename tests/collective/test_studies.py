@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import dense
+import dense_studies
 import numpy as np
 import pytest
 import random_studies
@@ -20,15 +21,16 @@ import petsc_riesz as riesz
 @pytest.mark.seeds(10, quick=[0, 3])
 def test_a_random_study(seed, folder):
     study = random_studies.draw(seed)
-    exact, doubt = random_studies.reference(study)
-    if doubt > 5e-4:
+    exact, doubt = dense_studies.reference(study)
+    if doubt > 5e-4 or np.abs(exact).max(axis=-1).min() < 1e-11:
         pytest.skip("the reference is itself in doubt")
     observers = [riesz.Output(checkpoint=folder / "run.chk")] * (seed % 3 == 0)
     if observers and WORLD.rank == 0:  # it begins on one rank, and goes on on all
         settings = riesz.Settings(petsc={"ts_run_steps": 3})
         riesz.solve(study.problem, comm=MPI.COMM_SELF, observers=observers, settings=settings)
     WORLD.Barrier()
-    assert random_studies.error(study, riesz.solve(study.problem, observers=observers), exact) < 1e-3 + doubt
+    riesz.solve(study.problem, observers=[*observers, seen := dense_studies.Checked(study)])
+    assert dense_studies.distance(seen.states, exact) < study.problem.tolerance
 
 
 @pytest.mark.slow
