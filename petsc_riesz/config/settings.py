@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 from ..errors import InputError
 from . import database, options
+from .requests import Requests
 
 # TSSolve would act on these. A run takes one step at a time, and so acts on them itself.
 TIMING_OPTIONS = {"ts_eval_times", "ts_time_span", "ts_run_steps"}
@@ -105,6 +107,10 @@ class Settings:
 
     def petsc_value(self, name: str, kind: options.Kind, default: Any = None) -> Any:
         return kind.value(f"option -{name}", self.petsc[name]) if name in self.petsc else default
+
+    @cached_property
+    def requests(self) -> Requests:
+        return Requests.of(self.petsc)
 
     @property
     def stationary(self) -> bool:
