@@ -82,7 +82,7 @@ def test_a_step_too_long_for_newton_is_taken_in_parts():
     assert result.array()[7] == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("time", [{}, {"end": 1, "steps": 3}], ids=["steady", "steps"])
+@pytest.mark.parametrize("time", [{}, {"end": 1, "steps": 3, "method": "bdf"}], ids=["steady", "steps"])
 def test_preonly_passes_only_where_the_preconditioner_solves(time, options):
     problem = riesz.Problem(orders=(1.3, 1.8), source=1, **time)
     expected = riesz.solve(problem, (31, 24)).array()

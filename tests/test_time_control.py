@@ -55,8 +55,9 @@ def test_a_tiny_departure_from_an_unstable_state_grows():
 
 
 def test_the_error_follows_the_tolerance():
-    errors = [tolerance * error_in_time(HARD["decay"], tolerance)[0] for tolerance in (1e-3, 1e-4, 1e-5, 1e-6)]
-    assert all(5 < ratio < 20 for ratio in np.divide(errors[:-1], errors[1:]))
+    case = Case(problem(shape=15, diffusivity=0.1, initial="sin(pi*x)/20", reaction="6*u*(1 - u)"), [])
+    shares = [error_in_time(case, tolerance)[0] for tolerance in (1e-3, 1e-4, 1e-5, 1e-6)]
+    assert all(0.003 < share < 1 for share in shares)
 
 
 @pytest.mark.parametrize(

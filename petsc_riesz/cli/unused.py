@@ -39,5 +39,5 @@ class OptionCheck(Observer):
     """Refuses such an option once the solvers have read theirs."""
 
     def start(self, run: Run, cleanup: ExitStack) -> None:
-        run.integrator.solver.rehearse()
+        run.integrator.rehearse()
         refuse_unused()

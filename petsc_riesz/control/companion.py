@@ -3,60 +3,65 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from ..config.settings import Settings
-from ..equation.equation import Equation
-from ..equation.instability import Instability
 from ..equation.reaction import sizes
-from ..implicit.integrator import State
-from ..implicit.newton import Goal
+from ..implicit.solvers import Solvers
 from ..numerics.grid import Array
-from ..stepping.stepper import Stepper
-from .schedule import SAME, Schedule
-from .timing import Timing
+from ..stepping.choose import stepper_for
+from ..stepping.runge_kutta import RungeKutta
+from ..stepping.stepper import State
+from .in_time import Course
+from .schedule import SAME
+from .track import Plan, Track
 
 _METHOD_OPTIONS = ("ts_type", "ts_arkimex_type", "ts_dirk_type", "ts_bdf_order", "ts_theta_")
 _COARSER = 16  # its solves and its floor of noise, so that the distance shows those errors as well
+_LOOSEST = 1e-2  # of its solves
+_UNSTABLE = 1e3  # times the answer's error: a step twice as long has at most 32 times that, unless it is unstable
 _MOST_PARTS = 64  # that failures may split one of its steps into
 
 
 class Companion:
     """It has the answer's method and our default solver. All methods are collective."""
 
-    def __init__(
-        self, equation: Equation, kind: Callable[..., Stepper], settings: Settings, schedule: Schedule, timing: Timing
-    ) -> None:
-        self._equation, self._schedule, self._timing = equation, schedule, timing
-        self._u = equation.vector()
-        method = Settings(petsc=settings.petsc_options(*_METHOD_OPTIONS))
-        self.stepper = kind(equation, self._u, method, timing.end, adaptive=False, prefix="estimate_")
+    def __init__(self, course: Course) -> None:
+        self._equation, self._schedule, self._timing = course.equation, course.schedule, course.timing
+        self._u = course.equation.vector()
+        method = course.settings.petsc_options(*_METHOD_OPTIONS)
+        self._solvers = Solvers(course.equation, Settings(petsc=method), iterations=[], prefix="estimate_")
+        self.track = Track(stepper_for(self._solvers, course.timing.end, adaptive=False), self._u, one_sided=True)
         self.lost = False  # whether it failed where the answer did not
         self.led = False  # whether the forcing has made it take a shorter step than it was asked to
 
-    def follow(self, time: float, parts: int, goal: Goal, noisy: bool) -> None:
-        """Go to this time in so many steps, or in more where the forcing or a failure asks for them."""
-        stepper, equation = self.stepper, self._equation
-        stepper.solver.newton.goal = Goal(min(_COARSER * goal.share, 1e-2), goal.scale)
-        longest, failures = (time - stepper.time) / parts, 0
-        while not self.lost and stepper.time < time:
-            start = stepper.time
+    def follow(self, time: float, parts: int, plan: Plan) -> None:
+        """Go to this time in so many steps, or in more where the forcing or a failure asks for them.
+
+        The plan is the answer's.
+        """
+        track, plan = self.track, self._loosened(plan)
+        longest, shortened = (time - track.time) / parts, 0
+        track.proposal = math.inf
+        while not self.lost and track.time < time:
             stop, switch = self._stop_before(time, longest)
-            count = max(math.ceil((stop - start) / min(longest, stepper.proposal) - 1e-9), 1)
-            size = (stop - start) / count
-            growth = Instability(equation, start, equation.read(self._u)) if noisy else None
-            failures += stepper.proposal < longest
-            self.lost = failures > _MOST_PARTS or not stepper.step(stop if count == 1 else start + size, size)
-            if growth and not self.lost:
-                growth.silence(equation.write(self._u), stepper.time - start, _COARSER)
-            if switch and stepper.time == stop:
-                stepper.restart()
+            shortened += track.proposal < longest
+            step = plan._replace(longest=min(longest, track.proposal))
+            self.lost = shortened > _MOST_PARTS or track.advance(stop, step) is not None
+            if switch and track.time == stop:
+                track.restart()
+
+    def _loosened(self, plan: Plan) -> Plan:
+        demand, noise = plan.demand, plan.noise
+        goal = demand.goal._replace(share=min(_COARSER * demand.goal.share, _LOOSEST))
+        rtol = _UNSTABLE * demand.rtol if isinstance(self.track.stepper, RungeKutta) else math.inf
+        demand = demand._replace(goal=goal, rtol=rtol, atol=_UNSTABLE * demand.atol)
+        return Plan(math.inf, demand, noise and noise._replace(coarseness=_COARSER))
 
     def _stop_before(self, time: float, longest: float) -> tuple[float, bool]:
         """Where the next step must end at the latest, and whether a field switches there."""
-        start = self.stepper.time
+        start = self.track.time
         switch = self._schedule.next_switch(start)
         # Equal steps may pass over forcing, and then the companion must not.
         peak = None if self._timing.adaptive else self._schedule.peak_within(start, min(longest, switch - start))
@@ -81,12 +86,13 @@ class Companion:
         return largest * np.fmax(np.where(extent > 0, np.sqrt(spread / extent), 1), 1), size
 
     def state(self) -> State:
-        return {"stepper": self.stepper.state(), "lost": self.lost, "led": self.led}
+        return {"stepper": self.track.state(), "lost": self.lost, "led": self.led}
 
     def restore(self, state: State) -> None:
-        self.stepper.restore(state["stepper"])
+        self.track.restore(state["stepper"])
         self.lost, self.led = state["lost"], state["led"]
 
     def destroy(self) -> None:
-        self.stepper.destroy()
+        self.track.stepper.destroy()
+        self._solvers.destroy()
         self._u.destroy()

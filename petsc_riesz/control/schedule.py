@@ -6,10 +6,10 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..problems.history import History
-from .timing import Timing
+from ..problems.history import SAMPLES, History
+from .timing import SAME, Timing
 
-SAME = 1e-11  # times that differ by this share are one
+_PULSES = 8
 
 
 class Stop(NamedTuple):
@@ -45,6 +45,12 @@ class Schedule:
     def _next(self, times: list[float], time: float) -> float:
         index = bisect_right(times, time * (1 + SAME))
         return times[index] if index < len(times) else self._timing.end
+
+    def pulses(self, start: float, stop: float) -> list[tuple[float, float]]:
+        """A few of the peaks between two times, each with its width."""
+        spans = self._spans[bisect_right(self.peaks, start) : bisect_right(self.peaks, stop)]
+        chosen = spans[:: 1 + len(spans) // _PULSES]
+        return [((low + high) / 2, max(high - low, self._timing.end / SAMPLES)) for low, high in chosen]
 
     def peak_within(self, time: float, step: float) -> float | None:
         """The first peak of a field that this step could pass unseen. A step that ends on it sees it."""

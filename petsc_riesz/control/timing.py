@@ -11,6 +11,7 @@ from ..errors import InputError, suggestion
 from ..numerics.grid import as_typed
 from ..problems.problem import MAX_STEPS, METHODS, Problem
 
+SAME = 1e-11  # times that differ by this share are one
 _TIMES = options.Kind("X,...", "times joined by commas", options.REALS.parse)
 _IGNORED = {"ts_exact_final_time": "matchstep", "ts_init_time": "0"}  # with the one value that holds
 _UNSUPPORTED = ("ts_save_trajectory", "ts_trajectory", "ts_fd_color", "ts_event", "ts_use_splitrhs")
@@ -76,7 +77,10 @@ class Timing:
                 f"the -ts_* options ask for times that do not run from 0 to {end:g} in at most {MAX_STEPS} steps"
             )
         adaptive = not told or adapt not in (None, "none")
-        named = *problem.times, *times, *(release.time for release in problem.all_releases)
+        named = [*problem.times, *times]
+        for release in problem.all_releases:
+            if not any(math.isclose(release.time, time, rel_tol=SAME) for time in named):
+                named.append(release.time)
         return cls(
             end=end,
             method=problem.method or ("beuler" if told else None),

@@ -4,45 +4,60 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..equation.instability import Instability
+from ..equation.instability import Instability, Noise
 from ..implicit.newton import Goal
 from ..implicit.system import NEGLIGIBLE
+from ..stepping.stepper import Demand
 from ..stepping.ts_stepper import TSStepper
+from .guard import guarded
 from .marching import Marching
 from .schedule import Stop
+from .track import TOO_SHORT, Plan
 
 _SHORTEST_PART = 1e-8  # of the time so far
+_SOLVES, _LOOSEST = 1e-4, 1e-8  # the error of a solve: as a share of that of a second-order method, and at the most
+_ESTIMATE = 1e3  # times that error serves the companion, which is to give one digit
+_UNCONTROLLED = 1e100  # the slack where there is no capacity: u may jump there, so no step would be short enough
 
 
 class AsTold(Marching):
     """An equal step on which Newton's method fails is taken in shorter parts, each of which is recorded."""
 
-    def _plan(self, stop: Stop, growth: Instability | None) -> tuple[float, Goal]:
-        timing, stepper = self.timing, self.stepper
-        longest = min(stepper.proposal, timing.interval or self.end)
+    def _plan(self, stop: Stop) -> Plan:
+        equation, timing, track = self._equation, self.timing, self._answer
+        longest = min(track.proposal, timing.interval or self.end)
+        if timing.adaptive and (self.step == 0 or (track.fresh and not self.stepper.staged)):
+            longest = timing.first_step or longest
+        if not timing.adaptive and longest < _SHORTEST_PART * self.time:
+            self._fail(TOO_SHORT)
+        growth = Instability(equation, self.time, self._values) if equation.reaction else None
+        share = min(_LOOSEST, _SOLVES * (longest / self.end) ** 2)
+        goal, noisy = guarded(Goal(share), growth, self.course, self.time)
+        demand = Demand(goal)
         if timing.adaptive:
-            if self.step == 0 or (stepper.fresh and not stepper.staged):
-                longest = timing.first_step or longest
-            # Where there is no capacity u may jump, so no step would be short enough.
-            assert isinstance(stepper, TSStepper)
-            rtol, atol = stepper.asked_tolerances
-            stepper.set_tolerances(
-                rtol, np.where(self._equation.at("capacity", self.time + longest) > 0, atol, 1e100), self.end
-            )
-        elif longest < _SHORTEST_PART * self.time:
-            self._fail("no step is short enough")
-        # The errors of all steps add up, and must stay far below that of the method.
-        return longest, Goal(min(1e-8, 1e-4 * (longest / self.end) ** 2))
+            assert isinstance(self.stepper, TSStepper)
+            rtol, atol = self.stepper.asked_tolerances
+            slack = np.where(equation.at("capacity", self.time + longest) > 0, 1, _UNCONTROLLED)
+            demand = Demand(goal, rtol, atol=atol, slack=slack)
+        return Plan(longest, demand, Noise() if noisy else None)
 
-    def _after_step(self, stop: Stop | None, goal: Goal, noisy: bool) -> None:
+    def _after_step(self, stop: Stop | None, plan: Plan) -> None:
         self.step, self.recorded = self.step + 1, True
-        steps = self.end / (self.timing.interval or self.end / 10)
-        ratio = 0.5 if steps < 4 else 2 if steps < 32 else 4
-        if self.error is not None and (self._pending >= ratio or self.finished or (stop and stop.switch)):
-            parts = 2 if ratio < 1 else 1
-            self._companion.follow(self.time, parts, Goal(1e3 * goal.share), noisy)
-            self._pending = 0
-            if self.finished:
-                # A companion that saw forcing which the answer stepped over is the better of the two.
-                distance, size = self._estimate(0 if self._companion.led else ratio)
-                self.error = float(np.max(distance / np.maximum(np.maximum(size, distance), NEGLIGIBLE)))
+        ratio = self._ratio()
+        if self.error is None or not (self._pending >= ratio or self.finished or (stop and stop.switch)):
+            return
+        goal = plan.demand.goal
+        rough = plan._replace(demand=Demand(goal._replace(share=_ESTIMATE * goal.share)))
+        self._companion.follow(self.time, 2 if ratio < 1 else 1, rough)
+        self._pending = 0
+        if self.finished:
+            # A companion that saw forcing which the answer stepped over is the better of the two.
+            distance, size = self._estimate(0 if self._companion.led else ratio)
+            self.error = float(np.max(distance / np.maximum(np.maximum(size, distance), NEGLIGIBLE)))
+
+    def _ratio(self) -> float:
+        """Of the companion's steps to the answer's: as great as leaves it enough of them for Richardson's rule."""
+        steps = self.end / self.timing.interval if self.timing.interval else 10
+        if steps < 4:
+            return 0.5
+        return 2 if steps < 32 else 4

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..numerics.grid import Array
@@ -27,20 +30,32 @@ class Equation:
         self.shape, self.outside = (len(self.names), *partition.local_shape), self.domain.outside
         self.fields = [Fields(own, self.domain, self.names, self.agreed) for own in problem.components().values()]
         self.reaction = Reaction(self.fields, self.names, self.agreed)
+        self.timed = any(own.timed for own in self.fields)  # whether any field depends on t
         self._operators: list[Operator] = []
+        self._latest: dict[str, tuple[float, Any]] = {}
+        self._transport_moves = any(own.moment(1.0, *own.coefficients) for own in self.fields)
+        self._capacity_moves = any(own.moment(1.0, "capacity") for own in self.fields)
+        self.moves = self._transport_moves or self._capacity_moves
         lowest, highest = np.transpose([operator.transport.bounds for operator in self.operators(0.0)])
         self.highest = self.per_species(highest)
         # Where nothing leaves, the lowest eigenvalue is 0, and a small share of the next one stands in for it.
         self.lowest = self.per_species(np.maximum(lowest, 1e-4 * highest / max(partition.shape) ** 2))
 
+    def _kept(self, name: str, moment: float, make: Callable[[], Any]) -> Any:
+        if name not in self._latest or self._latest[name][0] != moment:
+            self._latest[name] = moment, make()
+        return self._latest[name][1]
+
     def operators(self, t: float) -> list[Operator]:
         """K for each species. They stay the same objects while their coefficients do not change."""
+        if self._operators and not self._transport_moves:
+            return self._operators
         transports = [own.transport(t) for own in self.fields]
         if transports != [operator.transport for operator in self._operators]:
             self._operators = list(map(Operator, transports))
         return self._operators
 
-    def per_species(self, values: Sequence[float] | Array) -> Array:
+    def per_species(self, values: Sequence[float] | Array | float) -> Array:
         """Numbers, shaped to broadcast against a state."""
         return np.reshape(values, (-1, *[1] * (len(self.shape) - 1)))
 
@@ -57,11 +72,11 @@ class Equation:
 
     def at(self, key: str, t: float) -> Array:
         """A field of every species, which broadcasts against a state."""
-        return self._stacked(lambda own: own.at(key, t))
+        return self._kept(key, self.moment(key, t), lambda: self._stacked(lambda own: own.at(key, t)))
 
     def supply(self, t: float) -> Array:
         """The sources, with what comes in from outside the domain."""
-        return self._stacked(lambda own: own.supply(t))
+        return self._kept("supply", t * self.timed, lambda: self._stacked(lambda own: own.supply(t)))
 
     def initial(self) -> Array:
         return self._stacked(Fields.initial)
@@ -75,6 +90,9 @@ class Equation:
         return self.at("capacity", t) / span**self.problem.order
 
     def moment(self, key: str, t: float) -> float:
+        """Equal at two times if this field is sure to be."""
+        if key == "capacity":
+            return t * self._capacity_moves
         return max(own.moment(t, key) for own in self.fields)
 
     def diffuse(self, t: float, u: Array, out: Array) -> None:
@@ -82,14 +100,54 @@ class Equation:
         for operator, own, image in zip(self.operators(t), u, out):
             operator.apply(own.reshape(-1), image.reshape(-1))
 
-    @np.errstate(all="ignore")
-    def force(self, t: float, u: Array, reacting: bool = True) -> Array:
-        """capacity u'."""
-        self.diffuse(t, u, force := np.empty(self.shape))
-        np.subtract(self.supply(t), force, out=force)
+    def slope(self, t: float, u: Array, out: Array, reacting: bool = True) -> Array:
+        """u', or 0 where there is no capacity."""
+        self.diffuse(t, u, out)
         if self.reaction and reacting:
-            force += self.reaction(t, u)
+            np.subtract(self.reaction(t, u), out, out=out)
+            if self._kept("supplied", 0.0, lambda: self.timed or bool(self.supply(t).any())):
+                out += self.supply(t)
+        else:
+            np.subtract(self.supply(t), out, out=out)
+        return self._per_capacity(t, out)
+
+    def reaction_slope(self, t: float, u: Array, out: Array) -> Array:
+        """What the reaction gives to u'."""
+        return self._per_capacity(t, self.reaction(t, u, out))
+
+    def _per_capacity(self, t: float, force: Array) -> Array:
+        if (factor := self._kept("per capacity", t * self._capacity_moves, partial(self._reciprocal, t))) is not None:
+            force *= factor
         return force
+
+    def _reciprocal(self, t: float) -> Array | None:
+        """Of the capacity, and 0 where there is none. None stands for 1."""
+        capacity = self.at("capacity", t)
+        if (capacity == 1).all():
+            return None
+        return np.divide(1, capacity, out=np.zeros_like(capacity), where=capacity > 0)
+
+    def lacks_capacity(self, t: float) -> bool:
+        """Whether any point inside the domain does."""
+
+        def anywhere() -> bool:
+            none = self.at("capacity", t) == 0
+            return self.comm.allreduce(bool((none if self.outside is None else none & ~self.outside).any()), MPI.LOR)
+
+        return self._kept("lacks capacity", t * self._capacity_moves, anywhere)
+
+    @np.errstate(all="ignore")
+    def fastest(self, t: float) -> float:
+        """A rough bound on the rates of the transport: the size of the eigenvalues of K over the capacity.
+
+        A fit to a curved edge raises the diagonal, and leaves the rest of a row, which is about half the bound.
+        """
+        rates = []
+        for operator, capacity in zip(self.operators(t), self.at("capacity", t)):
+            highest = operator.transport.bounds[1]
+            rows = np.maximum(operator.diagonal.reshape(self.shape[1:]) + highest / 2, highest)
+            rates.append(np.max(rows / capacity, where=capacity > 0, initial=0))
+        return self.comm.allreduce(float(max(rates)), MPI.MAX)
 
     def history(self, end: float, u: Array) -> History:
         """How the fields change in time, on all ranks' points."""

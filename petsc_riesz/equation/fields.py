@@ -116,7 +116,7 @@ class Fields:
             }
             self.fluxes = self._fluxes(*species, *time)
         self.is_robin = any(sampler.variables & set(species) for sampler in self.fluxes.values())
-        self._coefficients = [key for key in self.samplers if key.startswith(COEFFICIENTS)]
+        self.coefficients = [key for key in self.samplers if key.startswith(COEFFICIENTS)]
 
     def _fluxes(self, *unknowns: str) -> dict[Wall, Sampler]:
         flux, walls = self.problem.flux, Wall.all(self.domain)
@@ -204,21 +204,21 @@ class Fields:
 
         def assemble() -> Transport:
             with together(self.comm):
-                samplers = {key: self.samplers[key] for key in self._coefficients}
+                samplers = {key: self.samplers[key] for key in self.coefficients}
                 values = {key: Coefficient(each.finite(t), each.between_points(t)) for key, each in samplers.items()}
             fields = {key: [values.get(f"{key} on axis {axis}") for axis in AXIS_NAMES] for key in COEFFICIENTS}
             with labelled(self.problem.name):
                 return Transport(self.stiffness, self.domain, fields, earlier)
 
         return self._kept(
-            "transport", self.moment(t, *self._coefficients), lambda: self._agreed(assemble, earlier, local=False)
+            "transport", self.moment(t, *self.coefficients), lambda: self._agreed(assemble, earlier, local=False)
         )
 
     def supply(self, t: float) -> Array:
         """The source, with what comes in from outside the domain and through its walls, unless that names u."""
         total = self.at("source", t)
         if "exterior" in self:
-            moment = self.moment(t, "exterior", *self._coefficients)
+            moment = self.moment(t, "exterior", *self.coefficients)
             total = total + self._kept("load", moment, lambda: self._agreed(partial(self._load, t), local=False))
         if self.fluxes and not self.is_robin:
             moment = t * any(sampler.timed for sampler in self.fluxes.values())
@@ -234,7 +234,7 @@ class Fields:
     def _load(self, t: float) -> Array:
         """Data that is a sum of functions of time times functions of space is summed once for each of these."""
         sampler = self.samplers["exterior"]
-        if sampler.timed and not any(self.samplers[key].timed for key in self._coefficients):
+        if sampler.timed and not any(self.samplers[key].timed for key in self.coefficients):
             weights = [timed(t).item() for timed, _ in sampler.products]
             if weights and np.isfinite(weights).all():
                 loads = self._kept("loads", 0.0, lambda: [self._load_of(spatial, t) for _, spatial in sampler.products])
@@ -267,9 +267,9 @@ class Fields:
 
         Jumps do not count if the scheme follows them.
         """
-        samplers = {key: self.samplers[key] for key in ("source", *self._coefficients)}
+        samplers = {key: self.samplers[key] for key in ("source", *self.coefficients)}
         with together(self.comm):
-            for key in self._coefficients:
+            for key in self.coefficients:
                 if key.startswith(("diffusivity", "velocity")):
                     field, names = self._given[key]
                     samplers[key] = self._sampler(key, field, *names, by_cells=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from mpi4py import MPI
@@ -17,12 +18,19 @@ _DECADES = 16
 _FOLDS = 40  # powers of e from rounding noise to the size of u
 
 
+class Noise(NamedTuple):
+    """The rounding that a step leaves."""
+
+    spreads: bool = True  # whether that of the largest values reaches all points, as it does through a transform
+    coarseness: float = 1.0
+
+
 class Instability:
     """The reaction's growth at one state. All methods are collective."""
 
     @np.errstate(all="ignore")
     def __init__(self, equation: Equation, t: float, u: Array) -> None:
-        self._equation, self._time, self.state = equation, t, u.copy()
+        self._equation, self._time, self.state = equation, t, u
         value = equation.reaction(t, u)
         self._capacity, self._order = equation.at("capacity", t), equation.problem.order
         self._slope, self.rate = self._growth(equation.reaction.slopes(t, u, value))
@@ -34,7 +42,7 @@ class Instability:
         self._unstable = (self._slope > equation.lowest) & (self._capacity > 0)
         self._size = equation.per_species(sizes(u, equation.comm))
         rate = np.where(self._unstable, self._slope / self._capacity, 0)
-        self._fastest = min(float(max(sizes(rate, equation.comm))), 1e100**self._order) ** (1 / self._order)
+        self.fastest = min(float(max(sizes(rate, equation.comm))), 1e100**self._order) ** (1 / self._order)
 
     def _growth(self, slopes: Array) -> tuple[Array, float]:
         """For each species, its own slope or the greater one that a partner gives it; and a bound of all rates.
@@ -66,7 +74,7 @@ class Instability:
         A longer implicit step would damp that pattern. The Rayleigh quotient lets diffusion steady
         a thin unstable layer, such as the wall between two wells.
         """
-        if self._fastest * size <= 1:
+        if self.fastest * size <= 1:
             return size
         equation = self._equation
         pattern = np.maximum(self._slope - equation.lowest - self._capacity / size**self._order, 0) * self._unstable
@@ -86,7 +94,7 @@ class Instability:
         That is how close a whole region lies to an unstable state, as the one ahead of a front does.
         A line on which u merely crosses such a state has few points so close.
         """
-        reach = math.exp(-min(self._fastest * remaining, 40))
+        reach = math.exp(-min(self.fastest * remaining, 40))
         if reach > 0.1:
             return 1.0
         distance = np.abs(self._push / (self._slope * self._size))[self._unstable]
@@ -97,12 +105,15 @@ class Instability:
         return max(0.1 ** crowded.max(initial=0), reach)
 
     @np.errstate(all="ignore")
-    def silence(self, u: Array, step: float, coarseness: float) -> None:
-        """Take rounding noise out of the state one step later: where it is all that came, only the reaction acts."""
+    def silence(self, u: Array, step: float, rounding: Noise) -> bool:
+        """Take rounding noise out of the state one step later: where it is all that came, only the reaction acts.
+
+        True if u has changed.
+        """
         equation = self._equation
         stiffness = equation.highest / (self._capacity / step**self._order + equation.lowest)
-        noise = coarseness * _NOISE * self._size * (4 + stiffness)
+        noise = rounding.coarseness * _NOISE * (4 + stiffness) * (self._size if rounding.spreads else np.abs(u))
         own = self._push / self._slope * np.expm1(self._slope * step**self._order / self._capacity)
         quiet = self._unstable & (np.abs(u - self.state) < noise) & (np.abs(own) < noise)
-        if equation.comm.allreduce(bool(quiet.any()), MPI.LOR):
-            np.copyto(u, self.state + own, where=quiet)
+        np.copyto(u, self.state + own, where=quiet)
+        return equation.comm.allreduce(bool(quiet.any()), MPI.LOR)

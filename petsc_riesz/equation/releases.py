@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 
 import numpy as np
 
@@ -32,10 +33,13 @@ class Releases:
                     raise InputError(f"the capacity is 0 at {release.at}, so nothing can be put there")
                 rise = release.mass / volume * place.weights / np.where(capacity > 0, capacity, 1)
                 self._rises.setdefault(float(release.time), []).append((where, rise))
+        self._times = sorted(self._rises)
 
-    def __contains__(self, time: float) -> bool:
-        return time in self._rises
+    def between(self, after: float, until: float) -> list[float]:
+        """The times of those in this span. It is no single time, since times that differ by rounding are merged."""
+        return self._times[bisect_right(self._times, after) : bisect_right(self._times, until)]
 
-    def add(self, time: float, u: Array) -> None:
-        for where, rise in self._rises.get(time, ()):
-            np.add.at(u, where, rise)
+    def add(self, after: float, until: float, u: Array) -> None:
+        for time in self.between(after, until):
+            for where, rise in self._rises[time]:
+                np.add.at(u, where, rise)

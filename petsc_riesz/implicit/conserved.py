@@ -18,7 +18,7 @@ from ..errors import ConvergenceError
 from ..numerics.grid import Array
 from ..plugin.conditioning import ROUNDOFF, TOLERABLE
 from .closed import mass_weights
-from .newton import Newton
+from .newton import Goal, Newton, Stage
 
 _DEPENDENT = 1e-11  # a singular value of this share of the greatest is the rounding of the reactions
 _FIRST, _LONG = 1.0, 1e9  # steps, in the time of the fastest rate: the first, and one beside which all else is quick
@@ -44,7 +44,7 @@ def keeps_a_total(equation: Equation, u: Array, species: Sequence[int]) -> bool:
     return True
 
 
-def settle(equation: Equation, newton: Newton, u: PETSc.Vec) -> None:
+def settle(equation: Equation, newton: Newton, u: PETSc.Vec, goal: Goal) -> None:
     """Collective. Take ever longer steps of backward Euler, until u changes by no more than rounding explains."""
     capacity = mass_weights(equation.fields)
     capacity = capacity / equation.comm.allreduce(capacity.sum()) * u.size
@@ -57,7 +57,7 @@ def settle(equation: Equation, newton: Newton, u: PETSc.Vec) -> None:
         if noise > TOLERABLE or equation.agreed.failed:
             break
         start = equation.read(u).copy()
-        if newton.relax(0, fastest / step * capacity, start, u) < 0:
+        if newton.solve(Stage(0, fastest / step * capacity, start), u, goal) < 0:
             equation.write(u)[...] = start
             step /= _SHORTER
             continue

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from petsc4py import PETSc
@@ -20,15 +22,25 @@ from .system import NEGLIGIBLE, System
 Reason = PETSc.SNES.ConvergedReason
 NOT_FINITE = -4  # PETSc has renamed this reason between releases
 _LOOSEST, _TIGHTEST = 0.1, 1e-13  # relative residuals of a linear solve
+_MOST = 50  # iterations, as a SNES allows by default
 _EARLY = 1e-3  # the same, while the curvature leaves more than that
 
 
-@dataclass
-class Goal:
+class Goal(NamedTuple):
     """The error that a solve may leave: `share` of the size of each species, or of `scale` if that is larger."""
 
     share: float
     scale: Array | float = 0.0
+    stable: bool = False  # whether a Jacobian that is not positive fails the solve
+
+
+class Stage(NamedTuple):
+    """The equation weight (u - anchor) + K u = source - excess + reaction(u), at this time."""
+
+    time: float
+    weight: Array
+    anchor: Array | float
+    excess: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -41,22 +53,21 @@ class Habits:
 
 
 class Newton:
-    """The context of a Python SNES. All methods are collective.
+    """All methods are collective.
 
     Each linear solve is for a correction, so that a good guess saves iterations and hides no error.
     """
 
-    def __init__(self, system: System, ksp: PETSc.KSP, habits: Habits, guess: Guess | None) -> None:
-        self.system, self._ksp, self._habits, self.guess = system, ksp, habits, guess
-        self.goal = Goal(ksp.rtol)
-        self.iterations: list[int] = []  # of each linear solve
-        self.stable_only = False  # whether a Jacobian that is not positive fails the solve
-        self.idle = False  # whether the SNES is handed the solution itself
+    def __init__(self, system: System, ksp: PETSc.KSP, habits: Habits, iterations: list[int]) -> None:
+        """The count of each linear solve is added to `iterations`."""
+        self.system, self._ksp, self._habits, self._iterations = system, ksp, habits, iterations
         self._gain: Array | float = math.inf  # the latest correction over its residual
         self._curvature: Array | float = 0.0  # the latest error from curvature, over the square of its correction
         self._residual, self._correction = system.equation.vector(), system.equation.vector()
 
-    def solve(self, snes: PETSc.SNES, offset: PETSc.Vec | None, u: PETSc.Vec) -> None:
+    def serve(self, snes: PETSc.SNES, u: PETSc.Vec, goal: Goal, guess: Guess | None) -> int:
+        """Solve the equation that a SNES holds, and give the reason for stopping."""
+
         def monitor(iteration: int, norm: float) -> None:
             snes.setIterationNumber(iteration + 1)
             snes.setFunctionNorm(norm)
@@ -65,25 +76,27 @@ class Newton:
         def linearize(u: PETSc.Vec) -> None:
             snes.computeJacobian(u, self.system.jacobian, self.system.definite)
 
-        reason = Reason.CONVERGED_ITS
-        if not self.idle:  # computeFunction subtracts the offset
-            reason = self._iterate(snes.computeFunction, linearize, u, snes.max_it, self.guess, monitor)
-        snes.setConvergedReason(reason)
+        return self._iterate(snes.computeFunction, linearize, u, goal, snes.max_it, guess, monitor)
 
-    def relax(self, t: float, weight: Array, anchor: Array, u: PETSc.Vec, guess: Guess | None = None) -> int:
-        """Solve with the inertia weight (u - anchor), and give the reason for stopping."""
+    def solve(self, stage: Stage, u: PETSc.Vec, goal: Goal, guess: Guess | None = None) -> int:
+        """The same for a stage, with no SNES."""
         system = self.system
 
-        def residual(u: PETSc.Vec, out: PETSc.Vec) -> None:
-            system.residual(t, u, weight * (system.equation.read(u) - anchor), out)
+        def linearize(u: PETSc.Vec) -> None:
+            system.linearize(stage.time, u, stage.weight)
 
-        return self._iterate(residual, lambda u: system.linearize(t, u, weight), u, 50, guess, lambda *_: None)
+        return self._iterate(partial(self.residual, stage), linearize, u, goal, _MOST, guess, lambda *_: None)
+
+    def residual(self, stage: Stage, u: PETSc.Vec, out: PETSc.Vec) -> None:
+        inertia = stage.weight * (self.system.equation.read(u) - stage.anchor)
+        self.system.residual(stage.time, u, inertia + stage.excess, out)
 
     def _iterate(
         self,
         residual: Callable[[PETSc.Vec, PETSc.Vec], None],
         linearize: Callable[[PETSc.Vec], None],
         u: PETSc.Vec,
+        goal: Goal,
         most: int,
         guess: Guess | None,
         monitor: Callable[[int, float], None],
@@ -107,10 +120,10 @@ class Newton:
             if not math.isfinite(norm):
                 return NOT_FINITE
             if len(system.weights) > 1:
-                system.balance(np.maximum(sizes(system.equation.read(u), system.equation.comm), self.goal.scale))
+                system.balance(np.maximum(sizes(system.equation.read(u), system.equation.comm), goal.scale))
             if not system.linear or len(system.weights) > 1:
                 linearize(u)
-            excess = self._correct(u, norm, literal=from_zero)
+            excess = self._correct(u, norm, goal, literal=from_zero)
             if not self._ksp.is_converged:
                 return Reason.DIVERGED_LINEAR_SOLVE
             if excess <= 1:
@@ -136,18 +149,18 @@ class Newton:
         self.system.weigh(self._residual, -1)
         if not solve_directly(self._ksp.getPC(), self.system.equation, self._residual, u):
             return False
-        self.iterations.append(1)
+        self._iterations.append(1)
         return True
 
     @np.errstate(all="ignore")
-    def _correct(self, u: PETSc.Vec, norm: float, literal: bool) -> float:
+    def _correct(self, u: PETSc.Vec, norm: float, goal: Goal, literal: bool) -> float:
         """Take one step, and give the error that is left as a multiple of the goal."""
         system, equation, ksp = self.system, self.system.equation, self._ksp
         f, correction, asked = self._residual, self._correction, ksp.rtol
         if not literal:
             bound = sizes(equation.read(f) / system.damping, equation.comm)
             expected = np.minimum(bound, self._gain * norm)
-            allowed = np.maximum(self._allowed(equation.read(u), expected) / expected, self._curvature * expected)
+            allowed = np.maximum(self._allowed(goal, equation.read(u), expected) / expected, self._curvature * expected)
             ksp.setTolerances(rtol=float(np.clip(np.fmin.reduce(0.5 * allowed, initial=1), _TIGHTEST, _LOOSEST)))
         test = residual_test(ksp)
         test.lenient = not literal
@@ -158,9 +171,9 @@ class Newton:
             test.finish(ksp)
         finally:
             ksp.setTolerances(rtol=asked)
-        self.iterations.append(ksp.getIterationNumber())
+        self._iterations.append(ksp.getIterationNumber())
         # CG notices when the curvature changes sign, but not when it is negative throughout.
-        if self.stable_only and not system.linear and len(system.weights) == 1 and f.dot(correction) < 0:
+        if goal.stable and not system.linear and len(system.weights) == 1 and f.dot(correction) < 0:
             ksp.setConvergedReason(PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT)
         if not ksp.is_converged:
             return math.inf
@@ -170,16 +183,16 @@ class Newton:
             return 0.0
         change = sizes(equation.read(correction), equation.comm)
         self._gain = change / norm if norm else math.inf
-        size = self._allowed(equation.read(u), change)
+        size = self._allowed(goal, equation.read(u), change)
         errors = test.reached * np.max(change / size) * size  # the rows' weights spread it over the species
         if system.linear:
             u.axpy(-1, correction)
-            return float(np.max(errors / self._allowed(equation.read(u))))
+            return float(np.max(errors / self._allowed(goal, equation.read(u))))
         values = equation.write(u)
         update = Update(system, values, -equation.read(correction))
         bent = update.errors()
         self._curvature = np.minimum(np.nan_to_num(bent / change**2), _EARLY / change)
-        excess = float(np.max((errors + bent) / self._allowed(values + update.change)))
+        excess = float(np.max((errors + bent) / self._allowed(goal, values + update.change)))
         if excess <= 1 or update.hold_back():
             values += update.change
         return excess
@@ -194,11 +207,10 @@ class Newton:
             if abs(net - given) < _LOOSEST * unit:
                 correction += (net - given) / unit * size
 
-    def _allowed(self, u: Array, change: Array | float = 0.0) -> Array:
-        size = np.maximum(sizes(u, self.system.equation.comm), np.maximum(self.goal.scale, change))
-        return self.goal.share * np.maximum(size, NEGLIGIBLE)
+    def _allowed(self, goal: Goal, u: Array, change: Array | float = 0.0) -> Array:
+        size = np.maximum(sizes(u, self.system.equation.comm), np.maximum(goal.scale, change))
+        return goal.share * np.maximum(size, NEGLIGIBLE)
 
     def release(self) -> None:
-        for owned in (self._residual, self._correction, self.guess):
-            if owned is not None:
-                owned.destroy()
+        self._residual.destroy()
+        self._correction.destroy()

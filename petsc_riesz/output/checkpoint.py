@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ class Checkpoint:
             found = stored.Stored.open(path) if comm.rank == 0 and path.is_file() else None
         if found := comm.bcast(found):
             self._stored = found
-            self._header = migration.upgraded(found.header) if found.version == 1 else found.header
+            self._header = migration.upgraded(found.header, found.version)
 
     def adopted(self, problem: Problem, settings: Settings) -> Settings:
         """The settings, with the choices that the checkpoint has fixed and that the user has left open."""
@@ -63,7 +64,7 @@ class Checkpoint:
         run.integrator.restore(state)
         run.iterations[:] = header["iterations"]
         run.series.numbers.extend(header["series"])
-        if run.finished and "ksp_rtol" in run.settings.petsc and run.ksp.rtol < header["rtol"]:
+        if run.finished and (run.settings.requests.ksp_rtol or math.inf) < header["rtol"]:
             raise InputError(
                 f"the checkpoint {self.path} holds a finished run, so a tighter -ksp_rtol would be ignored: "
                 "remove it to start again"
@@ -86,7 +87,7 @@ class Checkpoint:
             "identity": self._identity.at(run.time, run.values),
             "adopted": self._header.get("adopted"),
             "state": run.integrator.state(),
-            "rtol": run.ksp.rtol,
+            "rtol": run.settings.requests.ksp_rtol or run.settings.rtol,
             "iterations": run.iterations,
             "series": run.series.numbers.tolist(),
             "frames": self._frames.all,

@@ -36,7 +36,7 @@ class Identity:
             "orders": list(stiffness.orders),
             "diffusivity": list(stiffness.diffusivity),
             "scheme": stiffness.scheme.name,
-            "method": run.stepper.description,
+            "method": run.stepper.family,
             "time step": stepping,
         }
         problem, equation = run.problem, run.equation

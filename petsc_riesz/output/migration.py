@@ -15,7 +15,28 @@ from ..run.run import Run
 from .identity import EXTERIOR, Identity
 
 
-def upgraded(header: dict[str, Any]) -> dict[str, Any]:
+def upgraded(header: dict[str, Any], version: int) -> dict[str, Any]:
+    """The header of a checkpoint of any format, as today's."""
+    for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
+        header = migrate(header)
+    return header
+
+
+def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 had no choice of method, and its steppers held what the controller now does."""
+    state = header["state"]
+    for track in (state["stepper"], state["companion"] and state["companion"]["stepper"]):
+        if track:
+            fresh = not track["since"][0] if "since" in track else len(track["states"]) == 1
+            track["pace"] = [0.0, track["proposal"], fresh]
+    if "pass" in state:
+        scale, state["peak"] = state["sizes"]
+        time = state["stepper"]["states"][-1]["time"]
+        state["planner"] = {"choice": {}, "sizes": [scale, time, [0.0] * len(scale), time]}
+    return header
+
+
+def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had no error control and no fitted scheme, so it goes on with the steps and the scheme that wrote it."""
     settings = header["identity"]["settings"]
     states = [

@@ -1,6 +1,6 @@
 """Checkpoint files of every format, and what they hold.
 
-Format 2 is HDF5. Its dataset `arrays` has the fields, and its dataset `header` is JSON in which
+Formats 2 and 3 are HDF5. The dataset `arrays` has the fields, and the dataset `header` is JSON in which
 {"array": first field, "checksum": …} stands for a state. Format 1 has three lines of text, and then
 the fields as little-endian doubles.
 """
@@ -23,7 +23,7 @@ from ..parallel.partition import Partition
 from . import hdf5
 from .files import checksum, field_bytes, read_fields
 
-VERSION = 2
+VERSION = 3
 _TEXT, _HDF5 = b"petsc-riesz checkpoint ", b"\x89HDF"
 
 

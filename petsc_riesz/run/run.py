@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -11,7 +12,9 @@ from petsc4py import PETSc
 
 from ..config.settings import Settings
 from ..control.controlled import Controlled
-from ..control.marching import Marching
+from ..control.in_time import Course, InTime
+from ..control.integrator import Integrator
+from ..control.steady import Steady
 from ..control.timing import Timing
 from ..control.told import AsTold
 from ..equation.determined import check_determined
@@ -19,9 +22,8 @@ from ..equation.equation import Equation
 from ..equation.maximum_principle import guaranteed_range
 from ..equation.reaction import sizes
 from ..errors import ConvergenceError, InputError
-from ..implicit.integrator import Integrator
 from ..implicit.rounding import check_rounding
-from ..implicit.steady import Steady
+from ..implicit.solvers import Solvers
 from ..numerics.grid import Array
 from ..parallel.events import bytes_sent
 from ..parallel.partition import Partition
@@ -29,11 +31,11 @@ from ..plugin.configure import describe
 from ..plugin.machine import check_build, check_memory, one_thread
 from ..problems.labels import labelled
 from ..problems.problem import Problem
-from ..stepping.stepper import Stepper
 from .result import Result, norms
 from .series import Series
 
 _UNDERSHOOT = 1e-3
+_NO_SOLVER: dict[str, Any] = {"method": "none was needed", "omega": [], "omega_source": "", "rounding_floor": None}
 
 
 class Run:
@@ -44,6 +46,7 @@ class Run:
         grid: Its grid.
         comm: The ranks, as mpi4py's communicator.
         u: The present state, as a PETSc Vec.
+        iterations: The count of each linear solve so far.
     """
 
     def __init__(self, problem: Problem, settings: Settings, comm: MPI.Comm, cleanup: ExitStack) -> None:
@@ -60,19 +63,26 @@ class Run:
         self.u = equation.vector()
         cleanup.callback(self.u.destroy)
         equation.write(self.u)[...] = equation.initial()
-        self.integrator: Integrator
-        if self.timing is None:
-            self.integrator = Steady(equation, self.u, settings)
-        else:
-            kind = AsTold if self.timing.tolerance is None else Controlled
-            self.integrator = kind(equation, self.u, self.timing, settings)
-        cleanup.callback(self.integrator.destroy)
+        self.iterations: list[int] = []
+        self.integrator = self._first_integrator(cleanup)
+        cleanup.callback(lambda: self.integrator.destroy())
         self._check_fields()
         if self.timing:
             equation.reaction.keep_within(guaranteed_range(equation, self.end))
         self.series = Series(equation)
         self._sent = bytes_sent()
         self._checked = 0.0  # the time of the latest check on rounding
+
+    def _first_integrator(self, cleanup: ExitStack) -> Integrator:
+        equation, settings, timing = self.equation, self.settings, self.timing
+        if timing is None:
+            return Steady(equation, self.u, settings, self.iterations)
+        if timing.method:
+            settings = settings.updated(petsc={"ts_type": timing.method})
+        solvers = Solvers(equation, settings, self.iterations)
+        cleanup.callback(solvers.destroy)
+        course = Course(solvers, self.u, timing)
+        return AsTold(course) if timing.tolerance is None else Controlled(course)
 
     def _check_fields(self) -> None:
         """At the first and the last time, so that most bad fields are found before any step."""
@@ -96,7 +106,7 @@ class Run:
         self.equation.reaction.check(first, self.values)
         for time in (first, self.end) if self.timing else ():
             check_determined(self.equation, self.values, time)
-        peaks = self.integrator.schedule.peaks if isinstance(self.integrator, Marching) else []
+        peaks = self.stepper.course.schedule.peaks if self.stepper else []
         times = [0.43 * self.end, *peaks[:: 1 + len(peaks) // 2]]
         self.unresolved = [key for fields in self.equation.fields for key in fields.unresolved(times)]
 
@@ -111,14 +121,9 @@ class Run:
         return self.integrator.solver.ksp
 
     @property
-    def stepper(self) -> Stepper | None:
-        """What takes the steps; at order 1 in time, its `ts` is PETSc's TS. None if the problem is steady."""
-        return self.integrator.stepper if isinstance(self.integrator, Marching) else None
-
-    @property
-    def iterations(self) -> list[int]:
-        """The count of each linear solve so far."""
-        return self.integrator.solver.newton.iterations
+    def stepper(self) -> InTime | None:
+        """What advances u in time. Its `ts` is a TS with the present time, step and solution. None if steady."""
+        return self.integrator if isinstance(self.integrator, InTime) else None
 
     @property
     def values(self) -> Array:
@@ -187,7 +192,7 @@ class Run:
                     self._watch_rounding()
                 if self.integrator.accurate:
                     return False
-                self.integrator.rewind()
+                self.integrator = self.integrator.rewound()
                 self._checked = 0.0
                 return True
         except ConvergenceError as error:
@@ -217,7 +222,7 @@ class Run:
             iterations=list(self.iterations),
             error_max=error_max,
             error_l2=error_l2,
-            solver=describe(self.ksp),
+            solver=describe(self.ksp) if self.iterations else dict(_NO_SOLVER),
             stepping=stepping,
             unresolved=self.unresolved,
             undershoot=self.undershoot(),

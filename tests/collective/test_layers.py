@@ -54,7 +54,7 @@ def test_a_smooth_diffusivity_is_as_good_as_central_differences():
 
 
 def test_a_sphere_as_a_line_whose_capacity_and_diffusivity_vanish_at_its_centre():
-    keys = {"bounds": (-1, 1), "capacity": "x^2", "diffusivity": "x^2", "exterior": 1, "end": 0.1}
+    keys = {"bounds": (-1, 1), "capacity": "x^2", "diffusivity": "x^2", "exterior": 1, "end": 0.1, "tolerance": 1e-5}
     assert solved(shape=99, **keys)[1][49] == pytest.approx(0.29290, abs=1.5e-3)
     assert solved(shape=399, **keys)[1][199] == pytest.approx(0.29290, abs=1.5e-4)
 

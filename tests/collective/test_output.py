@@ -172,17 +172,19 @@ class Signal(riesz.Observer):
 
 
 DECAY = riesz.Problem(orders=(1.5, 1.8), shape=(9, 7), initial="x*y", source="30*(t < 0.1)", end=3, times=[0.4])
+# The first try does not see that the errors of a tiny departure from 1/2 matter.
+ESCAPE = replace(DECAY, edges="periodic", initial="0.5 + 1e-7*x", source=0, reaction="20*(u - 0.5)*u*(1 - u)")
 
 
 @pytest.mark.parametrize("steps", [None, 3])
 @pytest.mark.slow
 def test_a_controlled_run_resumes_through_its_tries(steps, folder):
-    problem, stops = replace(DECAY, steps=steps), 0
+    problem, stops = replace(ESCAPE, steps=steps), 0
     whole = riesz.solve(problem, observers=[riesz.Output(folder / "whole.h5")])
     for number in cycle([signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]):
         output = riesz.Output(folder / "u.h5", checkpoint=folder / "run.chk")
         try:
-            result = riesz.solve(problem, observers=[Signal(number, 24), output])
+            result = riesz.solve(problem, observers=[Signal(number, 8), output])
             break
         except (KeyboardInterrupt, SystemExit) as stop:
             assert getattr(stop, "code", 130) == 128 + number

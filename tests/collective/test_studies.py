@@ -42,8 +42,8 @@ def test_a_hard_study(hard, folder):
 def test_a_mild_reaction_stays_explicit_and_a_stiff_one_does_not():
     patterns = riesz.load_problem(Path(__file__).parents[2] / "examples/gray_scott.toml")
     assert "explicit" in riesz.solve(replace(patterns, end=300, steps=None), (48, 48)).stepping["stepper"]
-    stiff = riesz.solve(riesz.Problem(orders=1.5, shape=9, reaction="-3e3*(u - x)", end=1))
-    assert "explicit" not in stiff.stepping["stepper"] and stiff.steps < 60
+    stiff = riesz.solve(riesz.Problem(orders=1.5, shape=9, reaction="-3e4*(u + u^3 - x)", end=1))
+    assert stiff.stepping["stepper"].endswith("ARK4(3)6L") and stiff.steps < 100
 
 
 def mittag_leffler(order, z):
@@ -68,7 +68,7 @@ def test_each_mode_decays_as_the_mittag_leffler_function(order, tolerance):
 def test_the_memory_grows_as_the_logarithm_of_the_steps():
     class Modes(riesz.Observer):
         def finish(self, run, result):
-            self.count = len(run.stepper.state()["memory"][2])
+            self.count = len(run.stepper.state()["stepper"]["memory"][2])
 
     problem = riesz.Problem(orders=2, shape=1, diffusivity=1 / 8, initial=1, end=1, order=0.5, method="bdf")
     seen = Modes(), Modes()
@@ -120,10 +120,11 @@ def test_stiff_coupling_takes_few_iterations(rate, diffusivity):
 
 
 def test_a_mild_reaction_spares_newtons_method():
-    problem = riesz.Problem(orders=1.5, species=TRACER, parameters={"k": 1}, end=1, shape=30)
+    species = TRACER | {"still": {"diffusivity": 0, "reaction": "k*(mobile - still - still^3)"}}
+    problem = riesz.Problem(orders=1.5, species=species, parameters={"k": 1}, end=1, shape=130)
     mild, stiff = riesz.solve(problem), riesz.solve(problem, settings=riesz.Settings(parameters={"k": 1e5}))
-    assert "explicit" in mild.stepping["stepper"] and set(mild.iterations) == {1}
-    assert "explicit" not in stiff.stepping["stepper"] and stiff.steps < 100
+    assert mild.stepping["stepper"].endswith("the reaction explicit") and set(mild.iterations) == {1}
+    assert stiff.stepping["stepper"].endswith("ARK4(3)6L") and stiff.steps < 150
 
 
 def test_a_steady_problem_of_two_species():

@@ -5,16 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from .solver import Solver
-
-# Plain values that JSON can hold, and arrays of the shape of u, in dictionaries and lists.
-State = dict[str, Any]
+from ..implicit.solver import Solver
+from ..stepping.stepper import State
 
 
 class Integrator(ABC):
     """Owns the way from the initial u to the answer. All methods are collective."""
 
-    solver: Solver  # that of the answer
     time = 0.0
     end = 0.0
     step = 0  # the recorded steps so far
@@ -23,17 +20,30 @@ class Integrator(ABC):
     accurate = True  # whether the answer so far has passed its checks
     may_rewind = False
 
+    @property
+    @abstractmethod
+    def solver(self) -> Solver:
+        """That of the answer."""
+
+    def prepared(self) -> Integrator:
+        """Before the first step: itself, or the one that takes over."""
+        return self
+
     @abstractmethod
     def advance(self) -> None:
         """Go one step on. Raises ConvergenceError."""
 
-    def rewind(self) -> None:
-        """Go back to t = 0, to try again with shorter steps."""
+    def rewound(self) -> Integrator:
+        """Go back to t = 0 to try again: by itself, or by the one that takes over."""
         raise NotImplementedError
 
     def repeat(self, state: State) -> None:
         """Go back to where the latest try began, to take its steps again."""
         self.restore(state)
+
+    def rehearse(self) -> None:
+        """Make PETSc's objects read all their options now."""
+        self.solver.rehearse()
 
     def monitor(self) -> None:
         """Call PETSc's monitors."""
