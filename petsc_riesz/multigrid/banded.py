@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,9 @@ from petsc4py import PETSc
 
 from ..loops import stencil
 from ..loops.stencil import REACH
-from ..numerics.bands import band, shortfall
+from ..numerics.bands import band, shortfalls
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
-from ..numerics.grid import Array, Box, stretch
+from ..numerics.grid import Array, Box, stretch, within_lines
 from ..parallel.agree import extremes
 from ..parallel.events import event
 from ..parallel.partition import Partition
@@ -61,7 +61,8 @@ class BandedLevel(Level):
                 self._true = [strand.coarsened(linear) for strand in finer._true]
         self._kernels = [LevelKernel(strand.kernel, grid.shape[strand.axis]) for strand in self._true]
         self.strands = [strand.scaled(self._stiffening(number)) for number, strand in enumerate(self._true)]
-        centres = [self._volume * band(kernel)[REACH] for kernel in self._kernels]
+        self._rows = [band(kernel).tolist() for kernel in self._kernels]
+        centres = [self._volume * row[REACH] for row in self._rows]
         self._mean = sum(strand.mean * centre for strand, centre in zip(self.strands, centres))
         self._centre = np.ravel(sum(strand.weight * centre for strand, centre in zip(self.strands, centres)))
         self._jump = self._largest_jump() if any(strand.varies for strand in self.strands) else 0.0
@@ -69,6 +70,10 @@ class BandedLevel(Level):
         self._windows: dict[int, Window] = {}
         self._bands: dict[tuple[int, type], list[NDArray]] = {}
         self._blocks: dict[tuple[int, type], tuple[stencil.Block, NDArray]] = {}
+
+    @cached_property
+    def _shortfalls(self) -> list[dict[int, float]]:
+        return list(map(shortfalls, self._kernels))
 
     def _stiffening(self, number: int) -> float:
         """A factor on a strand, which makes up for what the finer levels do to this level's long waves.
@@ -78,8 +83,7 @@ class BandedLevel(Level):
         """
         kernel, excess, level = self._kernels[number], 0.0, self._finer
         while level is not None:
-            own = level._kernels[number]
-            missed = shortfall(own, own.ratio / kernel.ratio)
+            missed = level._shortfalls[number][kernel.n]
             excess, level = excess + missed * level.strands[number].mean * level._volume / level._mean, level._finer
         return 1 + _STIFFENING * excess
 
@@ -114,7 +118,9 @@ class BandedLevel(Level):
             np.maximum(shift, 0, out=shift)
         self._unrestricted: Array | None = shift
         least = extremes(shift, self.partition.comm)[0]
-        parts = [(s.axis, kernel, s.mean, band(kernel)[REACH]) for s, kernel in zip(self.strands, self._kernels)]
+        parts = [
+            (s.axis, kernel, s.mean, row[REACH]) for s, kernel, row in zip(self.strands, self._kernels, self._rows)
+        ]
         self.spectrum = Spectrum.of(self.grid, parts, least / self._volume, self._jump)
         self._unit = self._mean + least or 1.0
         self._condition = self._unit / (least + self._lowest or self._unit / max(self.grid.shape) ** 2)
@@ -132,12 +138,12 @@ class BandedLevel(Level):
     def _move_edges(self) -> None:
         """A coarse grid's solution vanishes too far inside an absorbing edge. A softer last point moves it out."""
         shift = self._shift.reshape(self.partition.local_shape)
-        for strand, kernel in zip(self.strands, self._kernels):
+        for strand, kernel, row in zip(self.strands, self._kernels, self._rows):
             points = self.partition.box[strand.axis]
             if not (strand.diffuses and shift.size):
                 continue
             behind = 1 - (not self._fitted) / kernel.ratio  # a fitted scheme's own solution is not behind
-            spring = (band(kernel)[REACH + 1] + band(kernel)[REACH - 1]) / 2
+            spring = (row[REACH + 1] + row[REACH - 1]) / 2
             gain = _SOFTENING * (2 - kernel.fine.order) * behind * spring
             absorbing = {point for point, end in zip((0, kernel.n - 1), kernel.fine.ends) if end.absorbs}
             for point in absorbing & {*points[:1], *points[-1:]}:
@@ -252,6 +258,6 @@ class BandedLevel(Level):
 
     def _lifted(self, axis: int, line: Array) -> Array:
         """From a matrix along one axis to that on all points, times the volume of a cell."""
-        factors: list = [np.eye(n) for n in self.grid.shape]
-        factors[axis] = self._volume * line
-        return reduce(np.kron, factors[::-1])
+        matrix = np.zeros(self.partition.sizes)
+        within_lines(matrix, self.grid.shape, axis)[...] = self._volume * line[:, :, None]
+        return matrix

@@ -133,12 +133,13 @@ class Cycle:
         elif matrix is not None:
             self._coarsest = DenseLU(matrix)
             self._coarsest.factor(0.0)
+        smoothed = self.levels if self._pcmg else self.levels[:-1]
         with together(self._comm):
-            weights = None if self._comm.rank else choose(self._request, [level.spectrum for level in self.levels])
-        self.set_weights(self._comm.bcast(weights))
+            weights = [] if self._comm.rank else choose(self._request, [each.spectrum for each in smoothed], quick=True)
+        self.set_weights(self._comm.bcast(weights) if self._comm.size > 1 else weights)
 
     def set_weights(self, weights: Sequence[Weight]) -> None:
-        """Collective. One for each level."""
+        """Collective. One for each level that is smoothed."""
         for level, weight in zip(self.levels, weights):
             level.weight = weight
         self._sweeps = [level.weight.sweeps(level.spectrum) for level in self.levels[:-1]]
@@ -168,9 +169,10 @@ class Cycle:
         level.smooth(self._sweeps[number], b, x, from_zero=False, halo=halo)
 
     def view(self, viewer: PETSc.Viewer) -> None:
-        for number, level in reversed(list(enumerate(self.levels[::-1]))):
+        weights = choose(self._request, [level.spectrum for level in self.levels])  # only the first rank prints
+        for number, level, weight in zip(reversed(range(len(self.levels))), self.levels, weights):
             points = " x ".join(map(str, level.grid.shape))
-            work = f"omega {level.weight}" if number else "coarsest"
+            work = f"omega {weight}" if number else "coarsest"
             viewer.printfASCII(f"  level {number}: {points} points on {level.partition.busy} ranks, {work}\n")
         if self._pcmg:
             self._pcmg.view(viewer)

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from petsc4py import PETSc
 
 from ..loops import transfers
-from ..numerics.coarsening import interpolation_weights
 from ..numerics.ends import Ends
 from ..numerics.grid import Array, Box
 from ..parallel.agree import extremes
@@ -19,11 +18,10 @@ from ..parallel.partition import Partition
 from ..parallel.window import Window
 
 
-def _wrapped(indices: NDArray, n: int) -> NDArray:
-    """In place. Few lie outside the axis, and a remainder of all would be slow."""
-    outside = (indices < 0) | (indices >= n)
-    indices[outside] %= n
-    return indices
+def _wrapped(span: range, n: int) -> NDArray:
+    """Its indices on an axis of n points."""
+    indices = np.arange(span.start, span.stop)
+    return indices if span.start >= 0 and span.stop <= n else indices % n
 
 
 class Interpolation(ABC):
@@ -83,8 +81,7 @@ class Transfer(Interpolation):
             return read if self._ends[axis].wraps else range(max(read.start, 0), min(read.stop, n))
 
         def wanted(box: Box) -> list[NDArray]:
-            spans = [span(axis, points) for axis, points in enumerate(box)]
-            return [_wrapped(np.arange(each.start, each.stop), n) for each, n in zip(spans, source.shape)]
+            return [_wrapped(span(axis, points), source.shape[axis]) for axis, points in enumerate(box)]
 
         window, spans = Window(source, wanted, target), [span(*pair) for pair in enumerate(target.box)]
         (first, along), *others = (self._taps(axis, points, down) for axis, points in enumerate(target.box))
@@ -103,18 +100,15 @@ class Transfer(Interpolation):
 
     def _taps(self, axis: int, points: range, down: bool) -> tuple[NDArray, Array]:
         """Indices on the other level and their weights: [tap, point]."""
-        own, n, ends = np.arange(points.start, points.stop), self._fine.shape[axis], self._ends[axis]
+        n, ends = self._fine.shape[axis], self._ends[axis]
         if not self._halved[axis]:
-            return own[None], np.ones((1, len(own)))
-        if not down:
-            return ((own - 1) >> 1) + np.arange(2)[:, None], interpolation_weights(n, ends, own, self._exponents[axis])
-        index = 2 * own + np.arange(-1, 3)[:, None]
-        around = _wrapped(index.copy(), n)
-        lower, upper = interpolation_weights(n, ends, around, self._exponents[axis])
-        lower[:2] = upper[:2]
-        if not ends.wraps:
-            lower[around != index] = 0
-        return index, lower
+            return np.arange(points.start, points.stop)[None], np.ones((1, len(points)))
+        low, high = (float(self._exponents[axis] * end.absorbs) for end in ends)
+        halving = transfers.Halving(n, ends.cells(n // 2) / ends.cells(n), ends.low.margin, ends.wraps, low, high)
+        fill, count = (transfers.restriction_taps, 4) if down else (transfers.interpolation_taps, 2)
+        indices, weights = np.empty((count, len(points)), np.int64), np.empty((count, len(points)))
+        fill(halving, points.start, indices, weights)
+        return indices, weights
 
     def set_damping(self, damping: NDArray) -> None:
         self._damping, self._wide_damping = damping, (damping, self._down.fetch(damping))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .ends import Ends
 from .grid import Array
 from .kernels import Kernel
 from .line import Line
@@ -42,8 +41,7 @@ class LevelKernel(Line):
     n: int
 
     def __post_init__(self) -> None:
-        for name in ("ends", "mirrors_values"):
-            object.__setattr__(self, name, getattr(self.fine, name))
+        vars(self).update(ends=self.fine.ends, mirrors_values=self.fine.mirrors_values)
 
     @property
     def symmetric(self) -> bool:
@@ -69,25 +67,19 @@ class LevelKernel(Line):
 
     def _matched(self, theta: ArrayLike) -> NDArray:
         half = np.divide(theta, 2)
-        if self.fine.scheme == Upwind():  # each level has its own
+        if isinstance(self.fine.scheme, Upwind):  # each level has its own
             return self.fine.symbol(theta) / self.ratio
         values = self.fine.symbol(2 * (fine := np.arcsin(np.sin(half) / self.ratio)))
         if self.fine.symmetric or self.n == self.fine.n:
             return values
         return values.real + 1j * values.imag * np.cos(half) / np.cos(fine)
 
-    @cached_property
-    def _periodic_entries(self) -> Array:
-        """Those of a periodic line that is so much longer than the level that they are nearly the whole line's."""
-        period = _LONG_LINE * (self.n + _LONG_LINE // 2)
-        return np.fft.irfft(self.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
-
     def entries(self, lags: range) -> Array:
-        return self._periodic_entries[np.arange(lags.start, lags.stop)]
+        return _periodic_entries(self)[np.arange(lags.start, lags.stop)]
 
     def tails(self, side: int, lags: range) -> Array:
-        half = len(self._periodic_entries) // 2
-        outward = self._periodic_entries[side * np.arange(half + 1)]
+        half = len(_periodic_entries(self)) // 2
+        outward = _periodic_entries(self)[side * np.arange(half + 1)]
         outward[half] /= 2  # which both sides share
         return np.cumsum(outward[::-1])[::-1][lags.start : lags.stop]
 
@@ -108,6 +100,13 @@ class _LevelFlux(LevelKernel):
 
     def symbol(self, theta: ArrayLike) -> NDArray:
         return flux_symbol(super().symbol(theta), np.asarray(theta, float))
+
+
+@lru_cache(maxsize=16)
+def _periodic_entries(kernel: LevelKernel) -> Array:
+    """Those of a periodic line that is so much longer than the level that they are nearly the whole line's."""
+    period = _LONG_LINE * (kernel.n + _LONG_LINE // 2)
+    return np.fft.irfft(kernel.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
 
 
 @lru_cache(maxsize=1024)
@@ -145,21 +144,3 @@ def coarsen(
         grids.append(LevelGrid(shape, halve))
         shape = tuple(n >> chosen for n, chosen in zip(shape, halve))
     return [*grids, LevelGrid(shape, (False,) * len(shape))]
-
-
-def interpolation_weights(n: int, ends: Ends, points: NDArray, exponent: float) -> Array:
-    """For these points of an axis of n: the weights of the coarse points (i - 1) // 2 and the next.
-
-    They are linear, but between the last coarse point and an absorbing end they follow distance^exponent.
-    """
-    m, below, margin = n // 2, (points - 1) >> 1, ends.low.margin
-    lower, upper = weights = np.empty((2, *points.shape))
-    upper[...] = (points + margin) * (ends.cells(m) / ends.cells(n)) - margin - below
-    np.subtract(1, upper, out=lower)
-    first, last = below < 0, below == m - 1
-    if ends.wraps:  # only the last point reaches around, and the first if n is even
-        first, last = first & (n % 2 == 1), last & (points < n - 1)
-    for end, beyond, inner in ((ends.low, first, upper), (ends.high, last, lower)):
-        inner[beyond] = np.abs(inner[beyond]) ** exponent if end.absorbs else 1
-    upper[last], lower[first] = 0, 0
-    return weights

@@ -79,7 +79,7 @@ class Ends(NamedTuple):
     @property
     def closed(self) -> bool:
         """Whether every jump comes back."""
-        return all(end.wraps or end.mirrors for end in self)
+        return self.wraps or (self.low.mirrors and self.high.mirrors)
 
     def replaced(self, old: End, new: End) -> Ends:
         return Ends(*(new if end == old else end for end in self))
@@ -95,7 +95,7 @@ class Ends(NamedTuple):
 
     def longest_wave(self, n: int) -> float:
         """θ of the lowest mode on n points: a quarter of a wave for each absorbing end, and so a constant for none."""
-        return math.pi / 2 * sum(end.absorbs for end in self) / self.cells(n)
+        return math.pi / 2 * (self.low.absorbs + self.high.absorbs) / self.cells(n)
 
     def lowest_mode(self, index: NDArray, n: int) -> NDArray:
         """That wave, at these of n points."""

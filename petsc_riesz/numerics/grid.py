@@ -80,7 +80,7 @@ class Grid:
         """Whether all its ends absorb."""
         return set(self.ends) == {ABSORBING_ENDS}
 
-    @property
+    @cached_property
     def spacing(self) -> tuple[float, ...]:
         """The distance between points on each axis."""
         return tuple((high - low) / ends.cells(n) for n, (low, high), ends in zip(self.shape, self.bounds, self.ends))
@@ -132,6 +132,12 @@ def along_lines(matrix: Array, lines: Array, out: Array) -> Array:
     else:
         np.matmul(matrix, lines, out=out)
     return out
+
+
+def within_lines(matrix: Array, shape: Sequence[int], axis: int) -> Array:
+    """Of a matrix on a grid of this shape, a view of the entries along an axis: [outer, row, column, inner]."""
+    lines = math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape[:axis])
+    return np.einsum("ojioki->ojki", matrix.reshape(lines * 2))
 
 
 def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,6 +28,10 @@ class Kernel(Line):
     skew: float = 0.0
     tempering: float = 0.0
     mirrors_values: bool = False
+
+    def __hash__(self) -> int:
+        """It is a key of several caches, and hashing its ends and its scheme would take longer than a look-up."""
+        return hash((self.n, self.spacing, self.order, self.skew, self.tempering))
 
     @property
     def symmetric(self) -> bool:
@@ -53,21 +57,31 @@ class Kernel(Line):
         return [Tempered(pieces, self.order, self.skew, self.tempering * self.spacing, self.scheme.monotone)]
 
     def entries(self, lags: range) -> Array:
-        return self.spacing**-self.order * sum(piece.entries(lags) for piece in self._pieces)
+        return self.spacing**-self.order * reduce(np.add, [piece.entries(lags) for piece in self._pieces])
 
     @cached_property
+    def _middle(self) -> list[float]:
+        """The entries of the lags -1, 0 and 1."""
+        return self.entries(range(-1, 2)).tolist()
+
+    @property
     def centre(self) -> float:
-        return float(self.entries(range(1))[0])
+        return self._middle[1]
 
     def adjacent(self, axis: int, direction: int) -> float:
         """The entry by which the neighbour on one side acts on a point."""
-        return float(self.entries(range(-direction, 1 - direction))[0])
+        return self._middle[1 - direction]
+
+    @cached_property
+    def slowest(self) -> float:
+        """The rate at which it damps the longest wave."""
+        return float(self.symbol(self.longest_wave).real)
 
     def symbol(self, theta: ArrayLike) -> NDArray:
         """For θ in [0, 2π]."""
         theta = np.asarray(theta, dtype=float)
-        values = self.spacing**-self.order * sum(piece.symbol(theta) for piece in self._pieces)
-        return np.asarray(values, complex) if self.skew else np.real(values)
+        values = self.spacing**-self.order * reduce(np.add, [piece.symbol(theta) for piece in self._pieces])
+        return np.asarray(values, complex) if self.skew else values.real
 
     def outward(self, side: int, lags: range) -> Array:
         """The entries of the lags side·k."""

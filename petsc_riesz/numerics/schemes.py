@@ -34,14 +34,16 @@ class Binomial:
     def entries(self, lags: range) -> Array:
         start, stop = lags.start - self.shift, lags.stop - self.shift
         behind = _one_side(self.b, self.a, range(max(1 - stop, 1), max(1 - start, 1)))[::-1]
-        return self.weight * np.append(behind, _one_side(self.a, self.b, range(max(start, 0), max(stop, 0))))
+        ahead = _one_side(self.a, self.b, range(max(start, 0), max(stop, 0)))
+        return self.weight * np.concatenate((behind, ahead))
 
     def symbol(self, theta: Array) -> NDArray:
         """For θ in [0, 2π]. It is real if the matrix is symmetric."""
         size = self.weight * np.abs(2 * np.sin(theta / 2)) ** (self.a + self.b)
         if self.a == self.b and not self.shift:
             return size
-        return size * np.exp(0.5j * (self.a - self.b) * (np.pi - theta) - 1j * self.shift * theta)
+        lean = (self.a - self.b) / 2
+        return size * np.exp(1j * (lean * math.pi - (lean + self.shift) * theta))
 
     def mirrored(self) -> Binomial:
         return Binomial(self.weight, self.b, self.a, -self.shift)
@@ -63,18 +65,16 @@ class Binomial:
 
 def _one_side(a: float, b: float, k: range) -> Array:
     """The coefficients of z^k, for k >= 0, by recurrence from the first."""
-
     if not k:
         return np.empty(0)
-
-    def ratios(k: range) -> Array:
-        j = np.arange(k.start, k.stop - 1)
-        return np.cumprod(np.append(1.0, (j - a) / (j + 1 + b)))[: len(k)]
-
-    first = math.gamma(a + b + 1) * rgamma(a + 1) * rgamma(b + 1) * ratios(range(min(k.start, _POLES) + 1))[-1]
+    first = math.gamma(a + b + 1) * float(rgamma(a + 1) * rgamma(b + 1))
+    for j in range(min(k.start, _POLES)):
+        first *= (j - a) / (j + 1 + b)
     if k.start > _POLES:
         first *= poch(k.start + b + 1, -a - b - 1) / poch(_POLES + b + 1, -a - b - 1)
-    return first * ratios(k)
+    factors, earlier = np.empty(len(k)), np.arange(k.start, k.stop - 1, dtype=float)
+    factors[0], factors[1:] = first, (earlier - a) / (earlier + (1 + b))
+    return factors.cumprod(out=factors)
 
 
 def exponents(order: float, skew: float) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from .schemes import FIRST_TAIL_LAG, Binomial
 
 _HEAD = FIRST_TAIL_LAG
 _STEP = 0.3  # the rule's error is exp(-π²/step)
+_BATCH = 2**16  # pairs of a wave and a node that are summed at once
 _NO_VARIANCE = 1e-6  # below this μ the variance needs no correction, and its sum would drown in rounding
 
 
@@ -69,9 +70,15 @@ class Tempered:
 
     def symbol(self, theta: Array) -> NDArray:
         total = np.exp(-1j * np.multiply.outer(theta, self._lags)) @ self._head
-        for decay, ahead, behind in zip(self._nodes + self._rate, *self._tails):
-            geometric = np.exp(-_HEAD * (decay + 1j * theta)) / -np.expm1(-decay - 1j * theta)
-            total = total + ahead * geometric + behind * geometric.conj()
+        # 1 - exp(-decay - iθ) is the sum of `rest` and `kept` · `turn`, in which nothing cancels.
+        decay, turn = self._nodes + self._rate, -np.expm1(-1j * theta)
+        rest, kept, phase = -np.expm1(-decay), np.exp(-decay), np.exp(-1j * _HEAD * theta)
+        weights = np.transpose(self._tails) * kept[:, None] ** _HEAD
+        step = max(_BATCH // max(theta.size, 1), 1)
+        for start in range(0, len(decay), step):
+            nodes = slice(start, start + step)
+            ahead, behind = np.moveaxis(1 / (rest[nodes] + kept[nodes] * turn[..., None]) @ weights[nodes], -1, 0)
+            total = total + phase * ahead + np.conj(phase * behind)
         return np.where(theta == 0, 0, total)
 
 

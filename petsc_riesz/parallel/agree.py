@@ -18,6 +18,9 @@ def together(comm: MPI.Comm) -> Iterator[None]:
 
     The block itself must not communicate.
     """
+    if comm.size == 1:
+        yield
+        return
     failure = None
     try:
         yield
@@ -44,6 +47,11 @@ def extremes(values: Any, comm: MPI.Comm, where: Any = None) -> tuple[float, flo
     """Collective. The least and the greatest of all ranks' values; infinite if any is NaN."""
     if where is not None and np.ndim(values):
         values = np.broadcast_to(values, where.shape)[where]
-    ends = np.array([-np.min(values, initial=math.inf), np.max(values, initial=-math.inf)], float)
-    comm.Allreduce(MPI.IN_PLACE, ends := np.where(np.isnan(ends), math.inf, ends), MPI.MAX)
+    values = np.asarray(values, float)
+    low, high = float(values.min(initial=math.inf)), float(values.max(initial=-math.inf))
+    if math.isnan(low):
+        low, high = -math.inf, math.inf
+    if comm.size == 1:
+        return low, high
+    comm.Allreduce(MPI.IN_PLACE, ends := np.array([-low, high]), MPI.MAX)
     return -float(ends[0]), float(ends[1])

@@ -97,6 +97,8 @@ class Partition:
 
     def coarsened(self, shape: Sequence[int], share: int) -> Partition:
         """That of the next level. Neighbours merge their blocks until each has about `share` points."""
+        if self.comm.size == 1:
+            return Partition(self.comm, tuple((0, n) for n in shape))
         groups, counts = [1] * len(shape), [len(set(cuts)) - 1 for cuts in self.cuts]
         busy = list(self.ranks)
         while math.prod(busy) > max(math.prod(shape) // share, 1) or any(map(int.__gt__, busy, counts)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +27,8 @@ class Window:
         self.indices = indices = _wanted(wanted, viewers.box)
         self.shape = tuple(map(len, indices[::-1]))
         # Where every rank owns whole rows, the halo is a list of rows. Otherwise it is a copy of the whole block.
-        along_x, whole = wanted(viewers.box_of(0))[0], np.arange(partition.shape[0])
-        self._by_rows = partition.ranks[0] == viewers.ranks[0] == 1 and np.array_equal(along_x, whole)
+        along_x = indices[0] if rank == 0 and viewers.box[0] else wanted(viewers.box_of(0))[0]
+        self._by_rows = partition.ranks[0] == viewers.ranks[0] == 1 and _is_whole(along_x, partition.shape[0])
         self._sends, self._receives = [], []
         for other in range(partition.comm.size):
             theirs = indices if other == rank else _wanted(wanted, viewers.box_of(other))
@@ -44,9 +45,8 @@ class Window:
             rows = ~(shape[-1] * np.arange(math.prod(shape[:-1]))).reshape(shape[:-1])
         else:
             own = [index - points.start for index, points in zip(self.indices[:0:-1], self._partition.box[:0:-1])]
-            rows = np.zeros(shape[:-1], np.int64)
-            for axis, index in enumerate(np.ix_(*own)):
-                rows += index * math.prod(local[axis + 1 :])
+            offsets = [index * math.prod(local[axis + 1 :]) for axis, index in enumerate(own)]
+            rows = reduce(np.add.outer, offsets) if offsets else np.zeros((), np.int64)
             start = 0
             for (places, _), size in zip(self._receives, self._sizes):
                 block = tuple(map(len, places[:0:-1]))
@@ -120,6 +120,11 @@ def widened(points: range, depth: int, n: int, wraps: bool) -> NDArray:
 def _wanted(wanted: Callable[[Box], Sequence[NDArray]], box: Box) -> Sequence[NDArray]:
     """A rank that owns nothing wants nothing."""
     return [indices if points else indices[:0] for indices, points in zip(wanted(box), box)]
+
+
+def _is_whole(indices: NDArray, n: int) -> bool:
+    """Whether they are those of an axis of n points, in their order."""
+    return len(indices) == n and bool((indices == np.arange(n)).all())
 
 
 def _overlap(indices: Sequence[NDArray], box: Box) -> tuple[list[NDArray], list[NDArray]] | None:

@@ -50,16 +50,29 @@ def group_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = Path
     return limits
 
 
+@cache
+def _node_memory() -> int:
+    return psutil.virtual_memory().total
+
+
+def _sharers(names: list[str], comm: MPI.Comm) -> Counter[str]:
+    """Collective. How many ranks of this node are under each of these limits."""
+    if comm.size == 1:
+        return Counter(names)
+    node = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    counts = Counter(name for theirs in node.allgather(names) for name in theirs)
+    node.Free()
+    return counts
+
+
 def check_memory(grid: Grid, comm: MPI.Comm, bytes_per_point: int = 80) -> None:
     """Collective. Refuse a grid that PETSc cannot index, or whose job cannot fit in memory.
 
     The default is the least that a solve takes, so no job that fits is refused.
     """
-    need, node = bytes_per_point * -(-grid.size // comm.size), comm.Split_type(MPI.COMM_TYPE_SHARED)
-    limits = {"the node": psutil.virtual_memory().total} | group_limits()
-    sharing = Counter(name for names in node.allgather(list(limits)) for name in names)
+    need, limits = bytes_per_point * -(-grid.size // comm.size), {"the node": _node_memory()} | group_limits()
+    sharing = _sharers(list(limits), comm)
     room = min(limit // sharing[name] for name, limit in limits.items())
-    node.Free()
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
     if cap != resource.RLIM_INFINITY:
         room = min(room, max(cap - psutil.Process().memory_info().vms, 0))

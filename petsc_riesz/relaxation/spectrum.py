@@ -6,8 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-
-import numpy as np
+from operator import sub
 
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
 
@@ -32,13 +31,14 @@ class Spectrum:
         cls, grid: LevelGrid, parts: Sequence[tuple[int, LevelKernel, float, float]], shift: float, jump: float = 0.0
     ) -> Spectrum:
         """From each part's axis, kernel, weight and diagonal entry, and the level's least shift."""
-        ends, diagonals, order = np.zeros((len(grid.shape), 4)), 0.0, 0.0
+        by_axis, diagonals, order = [[0.0] * 4 for _ in grid.shape], 0.0, 0.0
         for axis, kernel, weight, centre in parts:
             # An absorbing axis of one point has no waves: it only adds its diagonal entry.
-            ends[axis] += weight * np.array(samples(kernel) if kernel.n > 1 else [centre] * 3 + [0])
+            own = samples(kernel) if kernel.n > 1 else [centre] * 3 + [0]
+            by_axis[axis] = [total + weight * value for total, value in zip(by_axis[axis], own)]
             diagonals, order = diagonals + weight * centre, order + weight * centre * kernel.fine.order
-        longest, half, shortest, odd = ends.T.tolist()
-        rise = min(compress(np.subtract(half, longest).tolist(), grid.halve), default=0)
+        longest, half, shortest, odd = zip(*by_axis)
+        rise = min(compress(map(sub, half, longest), grid.halve), default=0)
         diagonal = float(shift + diagonals) or 1.0
         return cls(
             low=(shift + sum(longest) + rise) / diagonal,

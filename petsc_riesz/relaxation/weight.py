@@ -43,16 +43,20 @@ class Weight:
         return f"{self.omega:.4f}{spread} ({self.source}{', capped' * self.capped})"
 
 
-def choose(request: float | Regressor | None, spectra: Sequence[Spectrum]) -> list[Weight]:
-    """A weight for each level: the given number, the regressor's prediction, or else the symbol's."""
+def choose(request: float | Regressor | None, spectra: Sequence[Spectrum], quick: bool = False) -> list[Weight]:
+    """A weight for each level: the given number, the regressor's prediction, or else the symbol's.
+
+    The `quick` choice is the same, but its uncertainties may be mere bounds.
+    """
     if isinstance(request, float):
         return [Weight(request, "given")] * len(spectra)
     weights = [Weight.safe(spectrum.omega, spectrum, "symbol") for spectrum in spectra]
-    if request is None:
+    if request is None or not spectra:
         return weights
     points = np.array([[getattr(spectrum, name) for name in request.features] for spectrum in spectra])
-    for level, (spectrum, offset, spread) in enumerate(zip(spectra, *request.predict(points))):
+    far = _FAR * request.amplitude
+    for level, (spectrum, offset, spread) in enumerate(zip(spectra, *request.predict(points, far * quick))):
         omega = float(offset + (spectrum.omega if request.prior == "symbol" else request.prior))
-        if omega > 0 and (request.prior != "symbol" or spread < _FAR * request.amplitude):
+        if omega > 0 and (request.prior != "symbol" or spread < far):
             weights[level] = Weight.safe(omega, spectrum, "gpr", float(spread))
     return weights

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..numerics.factors import multiplied
-from ..numerics.grid import Array, points_where
+from ..numerics.grid import Array, points_where, within_lines
 from ..numerics.lu import Entries
 from ..parallel.partition import Partition
 from ..parallel.window import Window, same_points
@@ -74,16 +74,11 @@ class Gathered:
         for term, left, right in self._long:
             left = multiplied(np.full(size, term.scale), left, None if self._divisor is None else 1 / self._divisor)
             right = np.ones(size) if right is None else right
-            outer, n, inner = self._lines(term.axis)
-            block = term.kernel.dense().T[:, :, None] * left.reshape(outer, 1, n, inner)
-            block *= right.reshape(outer, n, 1, inner)
-            within_lines = np.einsum("ojioki->ojki", transpose.reshape(outer, n, inner, outer, n, inner))
-            within_lines += block
+            # An isotropic kernel couples all points, as if they were on one line.
+            shape, axis = ((size,), 0) if term.axis is None else (self._grid.shape, term.axis)
+            blocks = within_lines(transpose, shape, axis)
+            outer, n, _, inner = blocks.shape
+            entries = term.kernel.dense().T[:, :, None] * left.reshape(outer, 1, n, inner)
+            entries *= right.reshape(outer, n, 1, inner)
+            blocks += entries
         return transpose.T
-
-    def _lines(self, axis: int | None) -> tuple[int, int, int]:
-        """The shape [outer, along, inner] of the lines that a kernel couples. An isotropic one couples all points."""
-        shape = self._grid.shape
-        if axis is None:
-            return 1, self._grid.size, 1
-        return math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape[:axis])

@@ -139,7 +139,7 @@ class Jumps(Part):
     def bounds(self) -> tuple[float, float]:
         low, high = extremes(self.diffusivity, self.domain.partition.comm, self.domain.live)
         kernels = list(map(self.law.stiffness.kernel, self.law.axes))
-        longest = [float(kernel.symbol(kernel.longest_wave)) for kernel in kernels]
+        longest = [kernel.slowest for kernel in kernels]
         shortest = [float(kernel.symbol(np.pi)) for kernel in kernels]
         return low * sum(longest) / len(kernels), high * sum(shortest)
 

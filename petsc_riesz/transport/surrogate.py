@@ -52,7 +52,7 @@ class Surrogate:
     def lowest(self) -> float:
         """An estimate of the strands' least eigenvalue, for their mean weights."""
         absorbing = [strand for strand in self.strands if strand.kernel.ends.absorbs]
-        return math.fsum(s.mean * s.kernel.symbol(s.kernel.longest_wave).real for s in absorbing)
+        return math.fsum(s.mean * s.kernel.slowest for s in absorbing)
 
 
 class Move:
