@@ -133,9 +133,10 @@ class Cycle:
         elif matrix is not None:
             self._coarsest = DenseLU(matrix)
             self._coarsest.factor(0.0)
-        smoothed = self.levels if self._pcmg else self.levels[:-1]
+        # A PCMG may smooth its coarsest level too, and its smoothers show the uncertainty of their weights.
+        spectra = [level.spectrum for level in (self.levels if self._pcmg else self.levels[:-1])]
         with together(self._comm):
-            weights = [] if self._comm.rank else choose(self._request, [each.spectrum for each in smoothed], quick=True)
+            weights = [] if self._comm.rank else choose(self._request, spectra, quick=not self._pcmg)
         self.set_weights(self._comm.bcast(weights) if self._comm.size > 1 else weights)
 
     def set_weights(self, weights: Sequence[Weight]) -> None:

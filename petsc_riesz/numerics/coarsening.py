@@ -105,8 +105,7 @@ class _LevelFlux(LevelKernel):
 @lru_cache(maxsize=16)
 def _periodic_entries(kernel: LevelKernel) -> Array:
     """Those of a periodic line that is so much longer than the level that they are nearly the whole line's."""
-    period = _LONG_LINE * (kernel.n + _LONG_LINE // 2)
-    return np.fft.irfft(kernel.symbol(2 * np.pi * np.arange(period // 2 + 1) / period), period)
+    return kernel.wrapped(_LONG_LINE * (kernel.n + _LONG_LINE // 2))
 
 
 @lru_cache(maxsize=1024)

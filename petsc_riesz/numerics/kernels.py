@@ -15,6 +15,9 @@ from .line import Line
 from .schemes import FIRST_TAIL_LAG, Binomial, Centered, Scheme
 from .tempering import Tempered
 
+_STEEP = 4.0  # powers of e. Entries that tempering lowers by fewer stay well above an FFT's rounding
+_DIGITS = 37.0  # those of double precision, in powers of e
+
 
 @dataclass(frozen=True)
 class Kernel(Line):
@@ -82,6 +85,17 @@ class Kernel(Line):
         theta = np.asarray(theta, dtype=float)
         values = self.spacing**-self.order * reduce(np.add, [piece.symbol(theta) for piece in self._pieces])
         return np.asarray(values, complex) if self.skew else values.real
+
+    def wrapped(self, length: int) -> Array:
+        """Under strong tempering the entries themselves are summed, and so the tiny ones keep their digits."""
+        fall = self.tempering * self.spacing * length  # in powers of e, over one period
+        if fall < _STEEP:
+            return super().wrapped(length)
+        periods = math.ceil(_DIGITS / fall) + 1
+        starts = range(-periods * length, periods * length, length)
+        column = reduce(np.add, (self.entries(range(start, start + length)) for start in starts))
+        column[0] -= column.sum()
+        return column
 
     def outward(self, side: int, lags: range) -> Array:
         """The entries of the lags side·k."""

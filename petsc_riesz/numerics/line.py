@@ -73,9 +73,12 @@ class Line(ABC):
     @cached_property
     def column(self) -> Array:
         """The first of the circulant matrix."""
+        return self._new_column()
+
+    def _new_column(self) -> Array:
         length, n, reach = self.embedding.length, self.n, self.ends.reach(self.n)
         if self.ends.closed:
-            return np.fft.irfft(self.symbol(2 * np.pi * np.arange(length // 2 + 1) / length), length)
+            return self.wrapped(length)
         far_lags_are_positive = self.ends.low.mirrors != self.folds_arrivals
         lags = range(1 - n, reach) if far_lags_are_positive else range(1 - reach, n)
         entries = self.entries(lags)
@@ -83,9 +86,13 @@ class Line(ABC):
         column[..., np.arange(lags.start, lags.stop)] = entries
         return column
 
+    def wrapped(self, length: int) -> Array:
+        """For each lag below this period, the sum of the entries of all lags that differ from it by whole periods."""
+        return np.fft.irfft(self.symbol(2 * np.pi * np.arange(length // 2 + 1) / length), length)
+
     def eigenvalues(self) -> NDArray:
-        """Those of the circulant matrix."""
-        values = np.fft.fft(self.column)
+        """Those of the circulant matrix. The column is not kept, since caches hold kernels long after their use."""
+        values = np.fft.fft(self._new_column())
         return values.real if self.even else values
 
     def end_columns(self, points: range) -> dict[int, Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property, reduce
 from typing import Any
 
@@ -51,10 +52,13 @@ class Transport:
         self.values = {name: [each.values for each in axes] for name, axes in coefficients.items()}
         self.parts = self._parts(coefficients)
         self.traits = reduce(Traits.common, (part.traits for part in self.parts), Traits())
-        self.terms = [term for part in self.parts[::-1] for term in part.terms]
+        self._take([term for part in self.parts[::-1] for term in part.terms])
         self.stencils = [stencil for part in self.parts for stencil in part.stencils]
         self.gain: Any = sum(part.gain for part in self.parts)
         self._work: list[Array] = []
+
+    def _take(self, terms: list[Term]) -> None:
+        self.terms = terms
         self._schedules = self._schedule(transposed=False), self._schedule(transposed=True)
 
     def _parts(self, coefficients: Mapping[str, Sequence[Coefficient]]) -> list[Part]:
@@ -119,6 +123,17 @@ class Transport:
     def keeps_tails(self) -> bool:
         """Whether its product does not spread the rounding of large entries to small ones, as an FFT does."""
         return all(term.keeps_tails for term in self.terms)
+
+    def keeping_tails(self) -> Transport | None:
+        """The same operator with such a product. None if it is isotropic, or has long jumps on a very long axis."""
+        if self.keeps_tails:
+            return self
+        terms = [term.keeping_tails(self.domain) for term in self.terms]
+        if None in terms:
+            return None
+        twin = copy(self)
+        twin._take(list(filter(None, terms)))
+        return twin
 
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """y = K x, but for the `gain` on the diagonal, and with any value outside the domain."""

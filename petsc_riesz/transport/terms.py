@@ -22,6 +22,7 @@ AnyKernel = Kernel | IsotropicKernel
 # Up to so many points on an axis, and multiplications in all, a matrix's entries are faster than its FFTs.
 # BLAS gives so small a product a single thread.
 _SHORT_AXIS, _FEW_MULTIPLICATIONS = 128, 2**18
+_LONGEST_DENSE = 4096  # points on an axis, whose entries take 128 MiB
 
 
 def plan(domain: Domain, axis: int | None, kernel: AnyKernel, scale: float = 1.0) -> Product:
@@ -86,10 +87,16 @@ class Term:
     @property
     def keeps_tails(self) -> bool:
         """Whether its product does not spread the rounding of large entries to small ones."""
-        if isinstance(self.product, DenseProduct):  # between closed ends the entries themselves come from an FFT
-            assert isinstance(self.kernel, Kernel)
-            return not (self.kernel.ends.closed and self.kernel.tempering)
-        return isinstance(self.product, Stencil)
+        return isinstance(self.product, DenseProduct | Stencil)
+
+    def keeping_tails(self, domain: Domain) -> Term | None:
+        """Collective. The same with such a product, unless that is too dear."""
+        if self.keeps_tails:
+            return self
+        if not isinstance(self.kernel, Kernel) or self.kernel.n > _LONGEST_DENSE:
+            return None
+        assert self.axis is not None
+        return replace(self, product=DenseProduct(domain.partition, self.axis, self.scale * self.kernel.dense()))
 
     def sets_out_early(self, transposed: bool) -> bool:
         """Whether its product has a transpose, and takes x as it is."""
