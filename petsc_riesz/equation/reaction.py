@@ -48,6 +48,16 @@ class Reaction:
     def __bool__(self) -> bool:
         return bool(self._rows)
 
+    @property
+    def jumps(self) -> bool:
+        """Whether a jump has been found."""
+        return self.cell is not None
+
+    @property
+    def ramp_widths(self) -> Array:
+        """For each species, the width in u over which a jump is spread; 0 until one has been found."""
+        return np.zeros(len(self._names)) if self.cell is None else self.cell
+
     def keep_within(self, guaranteed: Range | None) -> None:
         """From now on, never drive u further out of a range that the true solution cannot leave."""
         self._range = guaranteed
@@ -148,6 +158,11 @@ class Reaction:
             before = bend
         self.cell = _RAMP * np.exp2(np.ceil(np.log2(np.where(size > 0, size, 1))))
         return True
+
+
+def own_slopes(slopes: Array) -> Array:
+    """∂r_i/∂u_i for each species, as a view of all slopes."""
+    return np.einsum("ii...->i...", slopes)
 
 
 def sizes(u: Array, comm: MPI.Comm) -> Array:

@@ -20,6 +20,10 @@ from ..plugin.matrix import new_mat
 
 _TIMES = (1.3e-3, 0.37, 29.0)  # at which a capacity that names t is compared: far apart, and none of them round
 _SAME_PROFILE = 1e-9  # well above the rounding of a formula
+_NULL_RTOL = 1e-11  # of the solve for a null vector, whose errors the rest of the answer inherits
+_NULL = 1e-12  # a product of this share of the diagonal is rounding
+# The sum over n points of a source whose integral is 0 is of the order 1/n² of the sum of its sizes.
+_QUADRATURE, _MOST_IMBALANCE = 4, 0.01
 _LEAST_STORED = 1e-5  # of the mean capacity; the state at rest is known to about 1e-8, and this leaves three digits
 
 
@@ -44,8 +48,8 @@ class Closed:
             )
         source, grid = fields.supply(0.0), equation.domain.grid
         net, gross = self._total(source), self._total(np.abs(source))
-        # The sum over the points of a source whose integral is 0 is of the order h².
-        if abs(net) > gross * min(4 / min((n for n in grid.shape if n > 1), default=1) ** 2, 0.01):
+        fewest = min((n for n in grid.shape if n > 1), default=1)
+        if abs(net) > gross * min(_QUADRATURE / fewest**2, _MOST_IMBALANCE):
             weighted = "" if transport.traits.keeps_mass else ", with the weights of the mass that is kept,"
             raise InputError(
                 f"{fields.problem.name}: there is no steady state: no edge absorbs, so the source{weighted} must "
@@ -67,9 +71,9 @@ class Closed:
         try:
             x.set(-1)
             (mat.multTranspose if transposed else mat.mult)(x, b)
-            if b.norm() > 1e-12 * mat.getDiagonal().norm():
+            if b.norm() > _NULL * mat.getDiagonal().norm():
                 ksp.setOperators(mat)
-                apply_settings(ksp, Settings(rtol=1e-11))
+                apply_settings(ksp, Settings(rtol=_NULL_RTOL))
                 (ksp.solveTranspose if transposed else ksp.solve)(b, x)
                 self._check(ksp)
             return (1 + x.array_r - x.sum() / x.size).reshape(partition.local_shape)
@@ -98,8 +102,10 @@ def mass_weights(species: Sequence[Fields]) -> Array:
     samplers, shape = [own.samplers["capacity"] for own in species], first.domain.partition.local_shape
     uniform = len(species) == 1 and not (samplers[0].gridded or samplers[0].variables & set(AXIS_NAMES))
     timed = [sampler for sampler in samplers if sampler.timed]
-    times = _TIMES if timed else _TIMES[:1]
-    for t in () if uniform else times:
+    ones = np.ones((len(species), *shape))
+    if uniform:
+        return ones
+    for t in _TIMES if timed else _TIMES[:1]:
         capacity = np.stack([np.broadcast_to(own.at("capacity", t), shape) for own in species])
         if greatest := extremes(capacity, first.comm)[1]:
             profiles.append(capacity / greatest)
@@ -108,4 +114,4 @@ def mass_weights(species: Sequence[Fields]) -> Array:
             f"{timed[0].label}: its profile changes with t, so no mass is kept that would fix the level of u where "
             "no edge absorbs; leave t out, or solve the problem in time"
         )
-    return profiles[0] if profiles else np.ones((len(species), *shape))
+    return profiles[0] if profiles else ones

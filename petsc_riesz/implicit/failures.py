@@ -47,6 +47,8 @@ def reason(snes: PETSc.SNES) -> str:
             check_converged(snes.getKSP())
         except ConvergenceError as error:
             return str(error)
+    if code == PETSc.SNES.ConvergedReason.DIVERGED_DTOL:
+        return "Newton's method found no solution near its start"
     if code >= 0:
         return "no step is short enough"
     return f"SNES ended with {reason_name(PETSc.SNES.ConvergedReason, code)}"

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from petsc4py import PETSc
 
+# Of the span of all times. Two solutions that are closer would turn their small errors into a steep slope.
+_LEAST_GAP = 0.05
+
 
 class _Solved(NamedTuple):
     time: float
@@ -14,26 +17,29 @@ class _Solved(NamedTuple):
 
 
 class Guess:
-    """The polynomial in time through the latest solutions. All methods are collective."""
+    """Lagrange's polynomial in time through the latest solutions. All methods are collective."""
 
     def __init__(self, points: int) -> None:
         self._points = points
+        # An equal step ahead amplifies errors by 2^points - 1, and one somewhat longer is allowed too.
+        self._greatest_gain = 2 ** (points + 1)
         self._earlier: list[_Solved] = []
         self._spare: list[PETSc.Vec] = []
 
     def add(self, time: float, u: PETSc.Vec) -> None:
-        # Two that are close in time would turn their small errors into a steep slope.
-        gap = 0.05 * max((abs(time - solved.time) for solved in self._earlier), default=0)
-        apart = [solved for solved in self._earlier if abs(time - solved.time) > gap]
-        self._keep(apart[max(len(apart) + 1 - self._points, 0) :])
-        self._earlier.append(_Solved(time, u.copy(self._spare.pop() if self._spare else None)))
+        span = max((abs(time - solved.time) for solved in self._earlier), default=0)
+        apart = [solved for solved in self._earlier if abs(time - solved.time) > _LEAST_GAP * span]
+        surplus = max(len(apart) + 1 - self._points, 0)
+        self._keep(apart[surplus:])
+        copy = self._spare.pop() if self._spare else None
+        self._earlier.append(_Solved(time, u.copy(copy)))
 
     def fill(self, time: float, u: PETSc.Vec) -> None:
-        """With nothing to go by, u keeps the stepper's own guess."""
+        """By the highest degree that does not amplify errors much. With nothing to go by, u stays as it is."""
         for first in range(len(self._earlier)):
             times, solutions = zip(*self._earlier[first:])
             weights = [math.prod((time - s) / (t - s) for s in times if s != t) for t in times]
-            if sum(map(abs, weights)) <= 2 ** (self._points + 1):
+            if sum(map(abs, weights)) <= self._greatest_gain:
                 u.zeroEntries()
                 u.maxpy(weights, solutions)
                 return

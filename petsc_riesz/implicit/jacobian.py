@@ -15,7 +15,11 @@ from ..plugin.automatic import AutomaticPC
 from ..plugin.conditioning import surely_connected
 from ..plugin.layout import zero_vector
 from ..plugin.matrix import new_mat
+from ..plugin.operator import Operator
 from ..plugin.preconditioner import own_preconditioner
+
+_LEAST_INERTIA = 0.1  # the share of it that a block keeps, however fast the reaction grows, where nothing else holds u
+_BARE_SHIFT = 1e-8  # of the highest eigenvalue, for a point whose row would be empty
 
 
 class Blocks:
@@ -32,13 +36,17 @@ class Blocks:
             rows = [[self._others.get((i, j)) if i != j else self.own[i] for j in range(count)] for i in range(count)]
             self.mat = PETSc.Mat().createNest(rows, comm=equation.comm)
 
-    def set(self, t: float, weights: Sequence[float], shifts: Array, couplings: Array | None = None) -> None:
+    def set(
+        self, operators: Sequence[Operator], weights: Sequence[float], shifts: Array, couplings: Array | None = None
+    ) -> None:
         """`shifts` broadcasts against a state, and is kept. `couplings` is indexed [row, column, z, y, x]."""
-        shape = self._equation.shape
-        for mat, operator, weight, shift in zip(self.own, self._equation.operators(t), weights, shifts):
-            block = shift if np.prod(shift.shape) == 1 != np.prod(shape[1:]) else np.broadcast_to(shift, shape[1:])
-            block = np.ravel(block if weight == 1 else weight * block)
-            mat.getPythonContext().change(mat, transport=operator.transport, scale=weight, shift=block)
+        block = self._equation.partition.local_shape
+        for mat, operator, weight, shift in zip(self.own, operators, weights, shifts):
+            if shift.size != 1 and shift.shape != block:
+                shift = np.broadcast_to(shift, block)
+            if weight != 1:
+                shift = weight * shift
+            mat.getPythonContext().change(mat, transport=operator.transport, scale=weight, shift=shift.ravel())
         for (row, column), vec in self._couplings.items():
             assert couplings is not None
             np.multiply(couplings[row, column].ravel(), -weights[row], out=vec.array_w)
@@ -51,26 +59,27 @@ class Blocks:
 
 def elimination_order(equation: Equation) -> list[int]:
     """The least diffusive species comes first, since eliminating it point by point is nearest to exact."""
-    return np.argsort(equation.highest.ravel(), kind="stable").tolist()
+    return equation.highest.ravel().argsort(kind="stable").tolist()
 
 
 @np.errstate(all="ignore")
-def pivots(equation: Equation, t: float, inertia: Array, slopes: Array) -> tuple[Array, Array]:
+def pivots(equation: Equation, operators: Sequence[Operator], inertia: Array, slopes: Array) -> tuple[Array, Array]:
     """The shifts and the couplings for a preconditioner: the factors of an LU decomposition at each point.
 
     It takes each K for its lowest eigenvalue. With these shifts, a sweep forth and back over the species
     solves for smooth fields however stiff the coupling is. A reaction that would make a block indefinite is left out.
     """
-    couplings, shifts = slopes.copy() if len(slopes) > 1 else slopes, np.empty(equation.shape)
+    shifts = np.empty(equation.shape)
+    couplings = slopes.copy() if len(slopes) > 1 else slopes  # one species has nothing to eliminate
     # Without an absorbing edge, or without diffusion, a shift of 0 would make a block singular.
     unheld = (equation.lowest == 0) | (not equation.domain.absorbs)
-    order, floors = elimination_order(equation), np.maximum(0.1 * inertia, equation.lowest) * unheld
-    operators = equation.operators(t)
+    floors = np.maximum(_LEAST_INERTIA * inertia, equation.lowest) * unheld
+    order = elimination_order(equation)
     for place, k in enumerate(order):
         np.maximum(inertia[k] - couplings[k, k], floors[k], out=shifts[k])
         if not surely_connected(operators[k].transport):  # then the shift may be all that a point has
             bare = (shifts[k] == 0) & (operators[k].diagonal == 0).reshape(shifts[k].shape)
-            shifts[k][bare] = 1e-8 * equation.highest.max() or 1.0
+            shifts[k][bare] = _BARE_SHIFT * equation.highest.max() or 1.0
         for i in order[place + 1 :]:
             share = couplings[i, k] / (shifts[k] + equation.lowest[k])
             for j in order[place + 1 :]:
@@ -93,8 +102,11 @@ def split(pc: PETSc.PC, equation: Equation, nest: PETSc.Mat, coupled: bool, sett
         owned.destroy()
 
 
-def solve_directly(pc: PETSc.PC, equation: Equation, b: PETSc.Vec, x: PETSc.Vec) -> bool:
-    """Collective. False unless the PC is exact for each species. They must not be coupled."""
+def solve_directly(pc: PETSc.PC, equation: Equation, residual: PETSc.Vec, weights: list[float], x: PETSc.Vec) -> bool:
+    """Collective. Solve for x from -weights · residual, or give False unless the PC is exact for each species.
+
+    They must not be coupled.
+    """
     blocks = [pc]
     if pc.getType() == PETSc.PC.Type.FIELDSPLIT:
         blocks = [ksp.getPC() for _, ksp in sorted(zip(elimination_order(equation), pc.getFieldSplitSubKSP()))]
@@ -103,6 +115,7 @@ def solve_directly(pc: PETSc.PC, equation: Equation, b: PETSc.Vec, x: PETSc.Vec)
     contexts = list(filter(None, map(own_preconditioner, blocks)))
     if len(contexts) < len(equation.names) or not all(context.exact for context in contexts):
         return False
-    for context, given, result in zip(contexts, equation.read(b), equation.write(x)):
+    equation.write(residual)[...] *= -equation.per_species(weights)
+    for context, given, result in zip(contexts, equation.read(residual), equation.write(x)):
         context.solve(given.reshape(-1), result.reshape(-1))
     return True

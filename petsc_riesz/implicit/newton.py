@@ -1,4 +1,4 @@
-"""Newton's method, stopped by the size of its error. A linear problem is the case of no curvature."""
+"""An inexact Newton method, stopped by the size of its error. A linear problem is the case of no curvature."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from petsc4py import PETSc
 
 from ..equation.reaction import sizes
 from ..numerics.grid import Array
-from ..plugin.convergence import residual_test
+from .forcing import Forcing
 from .guess import Guess
-from .jacobian import solve_directly
+from .linear import LinearSolver
+from .progress import Progress, Vicinity
 from .safeguard import Update, trusted_guess
 from .system import NEGLIGIBLE, System
 
 Reason = PETSc.SNES.ConvergedReason
 NOT_FINITE = -4  # PETSc has renamed this reason between releases
-_LOOSEST, _TIGHTEST = 0.1, 1e-13  # relative residuals of a linear solve
-_MOST = 50  # iterations, as a SNES allows by default
-_EARLY = 1e-3  # the same, while the curvature leaves more than that
+_MOST_ITERATIONS = 50  # as a SNES allows by default
+_PATIENCE_AT_JUMPS = 5  # times the usual, since the points settle on a jump one after another
 
 
 class Goal(NamedTuple):
@@ -33,6 +33,10 @@ class Goal(NamedTuple):
     scale: Array | float = 0.0
     stable: bool = False  # whether a Jacobian that is not positive fails the solve
 
+    def allowed(self, size: Array) -> Array:
+        """The error of species that have this size."""
+        return self.share * np.maximum(np.maximum(size, self.scale), NEGLIGIBLE)
+
 
 class Stage(NamedTuple):
     """The equation weight (u - anchor) + K u = source - excess + reaction(u), at this time."""
@@ -40,177 +44,190 @@ class Stage(NamedTuple):
     time: float
     weight: Array
     anchor: Array | float
-    excess: Array | float = 0.0
+    excess: Array | None = None
 
 
 @dataclass(frozen=True)
-class Habits:
-    """What the user's settings ask of the method."""
+class Strategy:
+    """How the method goes about a solve.
 
-    zero_guess: bool  # a linear problem takes one solve from zero, to the KSP's own tolerance
-    direct: bool  # an exact preconditioner may stand in for the KSP
-    patience: int  # iterations that may pass without progress
+    Attributes:
+        from_zero: A linear problem takes one solve from zero, to the KSP's own tolerance.
+        direct: An exact preconditioner may stand in for the KSP.
+        patience: The iterations that may pass without progress.
+        local: It takes whole steps, which lead to an unstable root too, and gives up if none is near.
+            Otherwise it holds back the points that overshoot, which leads to a stable root from afar.
+    """
+
+    from_zero: bool
+    direct: bool
+    patience: int
+    local: bool = False
+
+
+class _Posed(NamedTuple):
+    """An equation F(u) = 0, as a stage or a SNES states it."""
+
+    residual: Callable[[PETSc.Vec, PETSc.Vec], None]
+    linearize: Callable[[PETSc.Vec], None]
+    time: float | None  # None if only a residual tells it
+    most_iterations: int = _MOST_ITERATIONS
+    monitor: Callable[[int, float], None] = lambda iteration, norm: None
+
+
+class _Step(NamedTuple):
+    change: Array  # the size of the correction, for each species
+    excess: float  # the error that is left, over what is allowed
 
 
 class Newton:
-    """All methods are collective.
+    """All methods are collective. A solve gives the reason for which it stopped, as a SNES would.
 
     Each linear solve is for a correction, so that a good guess saves iterations and hides no error.
     """
 
-    def __init__(self, system: System, ksp: PETSc.KSP, habits: Habits, iterations: list[int]) -> None:
+    def __init__(self, system: System, ksp: PETSc.KSP, strategy: Strategy, iterations: list[int]) -> None:
         """The count of each linear solve is added to `iterations`."""
-        self.system, self._ksp, self._habits, self._iterations = system, ksp, habits, iterations
-        self._gain: Array | float = math.inf  # the latest correction over its residual
-        self._curvature: Array | float = 0.0  # the latest error from curvature, over the square of its correction
+        self._system, self._equation, self._strategy = system, system.equation, strategy
+        self._linear, self._forcing = LinearSolver(system, ksp, iterations), Forcing(loose=strategy.local)
         self._residual, self._correction = system.equation.vector(), system.equation.vector()
 
+    def solve(self, stage: Stage, u: PETSc.Vec, goal: Goal, guess: Guess | None = None) -> int:
+        """From u, or from the `guess`, which then learns of the solution."""
+        linearize = partial(self._system.linearize, stage.time, shift=stage.weight)
+        return self._solve(_Posed(partial(self.residual, stage), linearize, stage.time), u, goal, guess)
+
     def serve(self, snes: PETSc.SNES, u: PETSc.Vec, goal: Goal, guess: Guess | None) -> int:
-        """Solve the equation that a SNES holds, and give the reason for stopping."""
+        """The same for the equation that a SNES holds, with its monitors and its limit."""
+
+        def linearize(u: PETSc.Vec) -> None:
+            snes.computeJacobian(u, self._system.jacobian, self._system.definite)
 
         def monitor(iteration: int, norm: float) -> None:
             snes.setIterationNumber(iteration + 1)
             snes.setFunctionNorm(norm)
             snes.monitor(iteration, norm)
 
-        def linearize(u: PETSc.Vec) -> None:
-            snes.computeJacobian(u, self.system.jacobian, self.system.definite)
-
-        return self._iterate(snes.computeFunction, linearize, u, goal, snes.max_it, guess, monitor)
-
-    def solve(self, stage: Stage, u: PETSc.Vec, goal: Goal, guess: Guess | None = None) -> int:
-        """The same for a stage, with no SNES."""
-        system = self.system
-
-        def linearize(u: PETSc.Vec) -> None:
-            system.linearize(stage.time, u, stage.weight)
-
-        return self._iterate(partial(self.residual, stage), linearize, u, goal, _MOST, guess, lambda *_: None)
+        return self._solve(_Posed(snes.computeFunction, linearize, None, snes.max_it, monitor), u, goal, guess)
 
     def residual(self, stage: Stage, u: PETSc.Vec, out: PETSc.Vec) -> None:
-        inertia = stage.weight * (self.system.equation.read(u) - stage.anchor)
-        self.system.residual(stage.time, u, inertia + stage.excess, out)
+        inertia = stage.weight * (self._equation.read(u) - stage.anchor)
+        if stage.excess is not None:
+            inertia += stage.excess
+        self._system.residual(stage.time, u, inertia, out)
 
-    def _iterate(
-        self,
-        residual: Callable[[PETSc.Vec, PETSc.Vec], None],
-        linearize: Callable[[PETSc.Vec], None],
-        u: PETSc.Vec,
-        goal: Goal,
-        most: int,
-        guess: Guess | None,
-        monitor: Callable[[int, float], None],
-    ) -> int:
-        system, f = self.system, self._residual
-        if system.linear or guess:
-            residual(system.zero, f)  # which tells the time
+    @np.errstate(all="ignore")  # what is not finite is reported by the reason
+    def _solve(self, posed: _Posed, u: PETSc.Vec, goal: Goal, guess: Guess | None) -> int:
+        system = self._system
+        if system.linear or (guess and posed.time is None):
+            posed.residual(system.zero, self._residual)
         if system.linear:
-            linearize(u)
-            if self._habits.direct and self._solves_directly(u):
+            posed.linearize(u)
+            if self._strategy.direct and self._linear.solve_directly(self._residual, u):
                 return Reason.CONVERGED_ITS if math.isfinite(u.norm()) else NOT_FINITE
-        from_zero = system.linear and (self._habits.zero_guess or self._ksp.getType() == PETSc.KSP.Type.PREONLY)
-        if from_zero:
-            u.zeroEntries()
-        elif guess:
-            self._start_from(guess, u)
-        least, stalled = math.inf, 0
-        for iteration in range(most):
-            residual(system.zero if from_zero else u, f)
-            monitor(iteration, norm := f.norm())
+            if self._strategy.from_zero or self._linear.ignores_tolerance:
+                return self._solve_from_zero(posed, u, goal)
+        time = system.time if posed.time is None else posed.time
+        if guess:
+            self._start_from(guess, time, u)
+        reason = self._iterate(posed, u, goal)
+        if guess and reason > 0:
+            guess.add(time, u)
+        return reason
+
+    def _solve_from_zero(self, posed: _Posed, u: PETSc.Vec, goal: Goal) -> int:
+        """For a linear problem whose residual at 0 is at hand."""
+        u.zeroEntries()
+        posed.monitor(0, norm := self._residual.norm())
+        if not math.isfinite(norm):
+            return NOT_FINITE
+        self._update_jacobian(posed, u, np.zeros(len(self._equation.names)) + goal.scale)
+        if not self._linear.solve(self._residual, self._correction):
+            return Reason.DIVERGED_LINEAR_SOLVE
+        u.axpy(-1, self._correction)
+        return Reason.CONVERGED_SNORM_RELATIVE
+
+    def _start_from(self, guess: Guess, time: float, u: PETSc.Vec) -> None:
+        equation, latest = self._equation, guess.latest
+        if latest is None:
+            return
+        if equation.reaction.jumps:  # what rests on a jump must stay there
+            latest.copy(u)
+            return
+        guess.fill(time, u)
+        if not equation.reaction.is_smooth:
+            equation.write(u)[...] = trusted_guess(self._system, time, equation.read(latest), equation.read(u))
+
+    def _iterate(self, posed: _Posed, u: PETSc.Vec, goal: Goal) -> int:
+        equation, progress = self._equation, Progress()
+        vicinity = Vicinity(equation.read(u), equation.comm) if self._strategy.local else None
+        for iteration in range(posed.most_iterations):
+            posed.residual(u, self._residual)
+            posed.monitor(iteration, norm := self._residual.norm())
             if not math.isfinite(norm):
                 return NOT_FINITE
-            if len(system.weights) > 1:
-                system.balance(np.maximum(sizes(system.equation.read(u), system.equation.comm), goal.scale))
-            if not system.linear or len(system.weights) > 1:
-                linearize(u)
-            excess = self._correct(u, norm, goal, literal=from_zero)
-            if not self._ksp.is_converged:
+            size = sizes(equation.read(u), equation.comm)
+            self._update_jacobian(posed, u, np.maximum(size, goal.scale))
+            step = self._step(u, size, norm, goal)
+            if step is None:
                 return Reason.DIVERGED_LINEAR_SOLVE
-            if excess <= 1:
-                if guess:
-                    guess.add(system.time, u)
+            if step.excess <= 1:
                 return Reason.CONVERGED_SNORM_RELATIVE
-            least, stalled = min(least, excess), 0 if excess < 0.9 * least else stalled + 1
-            if stalled > self._habits.patience * (1 if system.equation.reaction.cell is None else 5):
+            if vicinity and not vicinity.holds(equation.read(u), step.change):
+                return Reason.DIVERGED_DTOL
+            if progress.stalled_for(step.excess) > self._patience:
+                # Rounding in a formula such as 1 - exp(u) looks like a curvature that never goes away.
+                if equation.reaction.is_smooth and (step.change <= goal.allowed(size)).all():
+                    return Reason.CONVERGED_SNORM_RELATIVE
                 break
         return Reason.DIVERGED_MAX_IT
 
-    def _start_from(self, guess: Guess, u: PETSc.Vec) -> None:
-        equation, latest = self.system.equation, guess.latest
-        if latest is not None and equation.reaction.cell is not None:  # what rests on a jump must stay there
-            latest.copy(u)
-            return
-        guess.fill(self.system.time, u)
-        if latest is not None and not equation.reaction.is_smooth:
-            equation.write(u)[...] = trusted_guess(self.system, equation.read(latest), equation.read(u))
+    @property
+    def _patience(self) -> int:
+        if self._equation.reaction.jumps:
+            return _PATIENCE_AT_JUMPS * self._strategy.patience
+        return self._strategy.patience
 
-    def _solves_directly(self, u: PETSc.Vec) -> bool:
-        self._ksp.setUp()
-        self.system.weigh(self._residual, -1)
-        if not solve_directly(self._ksp.getPC(), self.system.equation, self._residual, u):
-            return False
-        self._iterations.append(1)
-        return True
+    def _update_jacobian(self, posed: _Posed, u: PETSc.Vec, size: Array) -> None:
+        """That of a linear problem is at hand, but for the weights of its species, which have this size."""
+        several = len(size) > 1
+        if several:
+            self._system.balance(size)
+        if several or not self._system.linear:
+            posed.linearize(u)
 
-    @np.errstate(all="ignore")
-    def _correct(self, u: PETSc.Vec, norm: float, goal: Goal, literal: bool) -> float:
-        """Take one step, and give the error that is left as a multiple of the goal."""
-        system, equation, ksp = self.system, self.system.equation, self._ksp
-        f, correction, asked = self._residual, self._correction, ksp.rtol
-        if not literal:
-            bound = sizes(equation.read(f) / system.damping, equation.comm)
-            expected = np.minimum(bound, self._gain * norm)
-            allowed = np.maximum(self._allowed(goal, equation.read(u), expected) / expected, self._curvature * expected)
-            ksp.setTolerances(rtol=float(np.clip(np.fmin.reduce(0.5 * allowed, initial=1), _TIGHTEST, _LOOSEST)))
-        test = residual_test(ksp)
-        test.lenient = not literal
-        net = f.sum() if system.losses is not None else 0.0
-        system.weigh(f)
-        try:
-            ksp.solve(f, correction)
-            test.finish(ksp)
-        finally:
-            ksp.setTolerances(rtol=asked)
-        self._iterations.append(ksp.getIterationNumber())
-        # CG notices when the curvature changes sign, but not when it is negative throughout.
-        if goal.stable and not system.linear and len(system.weights) == 1 and f.dot(correction) < 0:
-            ksp.setConvergedReason(PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT)
-        if not ksp.is_converged:
-            return math.inf
-        self._keep_mass(net)
-        if literal:
-            u.axpy(-1, correction)
-            return 0.0
-        change = sizes(equation.read(correction), equation.comm)
-        self._gain = change / norm if norm else math.inf
-        size = self._allowed(goal, equation.read(u), change)
-        errors = test.reached * np.max(change / size) * size  # the rows' weights spread it over the species
+    def _step(self, u: PETSc.Vec, size: Array, norm: float, goal: Goal) -> _Step | None:
+        """From a u of this size, whose residual has this norm. None if the linear solve fails."""
+        system, equation, comm = self._system, self._equation, self._equation.comm
+        bound = sizes(equation.read(self._residual) / system.damping, comm)
+        expected = self._forcing.expected_change(bound, norm)
+        rtol = self._forcing.tolerance(expected, goal.allowed(np.maximum(size, expected)))
+        if not self._linear.solve(self._residual, self._correction, rtol, positive=goal.stable):
+            return None
+
+        correction, values = equation.read(self._correction), equation.write(u)
+        change = sizes(correction, comm)
+        allowed = goal.allowed(np.maximum(size, change))
+        # The weights of the rows spread the error of the linear solve over the species.
+        errors = self._linear.reached * (change / allowed).max() * allowed
         if system.linear:
-            u.axpy(-1, correction)
-            return float(np.max(errors / self._allowed(goal, equation.read(u))))
-        values = equation.write(u)
-        update = Update(system, values, -equation.read(correction))
-        bent = update.errors()
-        self._curvature = np.minimum(np.nan_to_num(bent / change**2), _EARLY / change)
-        excess = float(np.max((errors + bent) / self._allowed(goal, values + update.change)))
-        if excess <= 1 or update.hold_back():
-            values += update.change
-        return excess
+            self._forcing.learn(change, norm)
+            values -= correction
+            return _Step(change, self._excess(errors, values, goal))
 
-    def _keep_mass(self, net: float) -> None:
-        """Where nothing leaves, mend the correction so that the linear solve's error has no mass."""
-        if (losses := self.system.losses) is not None:
-            equation = self.system.equation
-            correction = equation.write(self._correction)
-            size = np.abs(correction)
-            given, unit = equation.comm.allreduce(np.array([np.sum(losses * correction), np.sum(losses * size)]))
-            if abs(net - given) < _LOOSEST * unit:
-                correction += (net - given) / unit * size
+        update = Update(system, values, -correction)
+        from_curvature = update.errors()
+        self._forcing.learn(change, norm, from_curvature)
+        reached = update.whole
+        excess = self._excess(errors + from_curvature, reached, goal)
+        if excess > 1 and not self._strategy.local:
+            reached = update.held_back()
+        values[...] = reached
+        return _Step(change, excess)
 
-    def _allowed(self, goal: Goal, u: Array, change: Array | float = 0.0) -> Array:
-        size = np.maximum(sizes(u, self.system.equation.comm), np.maximum(goal.scale, change))
-        return goal.share * np.maximum(size, NEGLIGIBLE)
+    def _excess(self, errors: Array, u: Array, goal: Goal) -> float:
+        return float((errors / goal.allowed(sizes(u, self._equation.comm))).max())
 
-    def release(self) -> None:
+    def destroy(self) -> None:
         self._residual.destroy()
         self._correction.destroy()

@@ -2,6 +2,7 @@
 
 A line search shortens the whole update for the sake of a few points, and stalls at a pole or a jump.
 Here each point stops on its own, where the reaction gives what the linearised one promised.
+All functions are collective. They meet values that are not finite, so the caller silences NumPy.
 """
 
 from __future__ import annotations
@@ -10,84 +11,105 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from ..equation.reaction import sizes
+from ..equation.reaction import own_slopes, sizes
 from ..numerics.grid import Array
 from .system import System
 
-_BEND = 0.1  # of the reaction between u and 0, relative to the linear terms
-_NOISE = 1e-14
+_STRAIGHT = 0.1  # a reaction that bends by less than this share of the linear terms counts as straight
+_ROUNDING = 1e-14  # of a reaction's value, relative to its terms
+_LEAST_RESPONSE = 0.05  # of the damping: growth may cancel that at a point, but transport then takes the load
+_OVERSHOOT = 0.5  # of its step: a point is held back if the next one would undo more
+_CLOSE = 0.03  # of the miss: a point has found its place when no more is left
+_MOST_HALVINGS = 60  # more than a number has bits
+_WITHIN_RAMP = 1 / 16  # of its width: finer than that, the place on the ramp of a jump does not matter
 
 
-@np.errstate(all="ignore")
-def stopped_at_zero(system: System, old: Array, new: Array) -> Array:
-    """Collective. `new`, with 0 at the points that would cross it unsafely.
+def stopped_at_zero(system: System, t: float, old: Array, new: Array) -> Array:
+    """`new`, with 0 at the points that would cross it unsafely.
 
     Many reactions end at 0, as sqrt(u) does, or have a pole just below it, as u/(k + u) has. One
     that is nearly straight from u to 0 needs no stop, which would only slow a moving zero down.
     """
-    equation, crossing = system.equation, old * new < 0
-    if not equation.comm.allreduce(bool(crossing.any()), MPI.LOR):
+    crossing = old * new < 0
+    if not _anywhere(crossing, system):
         return new
-    start, middle, end = (equation.reaction(system.time, np.where(crossing, share * old, old)) for share in (1, 0.5, 0))
-    straight = np.abs(start - 2 * middle + end) <= _BEND * system.damping * np.abs(old)
+    straight = _is_straight(system, t, old, np.where(crossing, 0, old))
     return np.where(crossing & ~straight, 0, new)
 
 
-@np.errstate(all="ignore")
-def trusted_guess(system: System, old: Array, new: Array) -> Array:
-    """Collective. `new` where the reaction is nearly straight on the way from `old`, since a pole may lie between."""
-    new = stopped_at_zero(system, old, new)
-    start, middle, end = (system.equation.reaction(system.time, u) for u in (old, (old + new) / 2, new))
-    return np.where(np.abs(start - 2 * middle + end) <= _BEND * system.damping * np.abs(new - old), new, old)
+def trusted_guess(system: System, t: float, old: Array, new: Array) -> Array:
+    """`new` where the reaction is nearly straight on the way from `old`, since a pole may lie between."""
+    new = stopped_at_zero(system, t, old, new)
+    return np.where(_is_straight(system, t, old, new), new, old)
+
+
+def _is_straight(system: System, t: float, old: Array, new: Array) -> NDArray[np.bool_]:
+    start, middle, end = (system.equation.reaction(t, u) for u in (old, (old + new) / 2, new))
+    return np.abs(start - 2 * middle + end) <= _STRAIGHT * system.damping * np.abs(new - old)
+
+
+def _anywhere(points: NDArray[np.bool_], system: System) -> bool:
+    return system.equation.comm.allreduce(bool(points.any()), MPI.LOR)
 
 
 class Update:
-    """A step from u along the system's tangent. All methods are collective."""
+    """A step from u along the system's tangent.
 
-    @np.errstate(all="ignore")
+    Attributes:
+        whole: Where it ends, unless it is held back.
+    """
+
     def __init__(self, system: System, u: Array, change: Array) -> None:
-        self._system, self._u, self._comm = system, u, system.equation.comm
-        self._reaction, (self._value, slopes) = system.equation.reaction, system.tangent
-        self._own = np.einsum("ii...->i...", slopes)
-        self._promised = np.einsum("ij...,j...->i...", slopes, change)
-        self._promised += self._value
-        self.change = stopped_at_zero(system, u, u + change) - u if not self._reaction.is_smooth else change
-        self._miss = self._reaction(system.time, u + self.change)
-        self._miss -= self._promised
+        self._system, self._u, self._reaction = system, u, system.equation.reaction
+        self._value, slopes = system.tangent
+        self._own_slope = own_slopes(slopes)
+        self._promised = self._value + np.einsum("ij...,j...->i...", slopes, change)
+        self.whole = u + change
+        if not self._reaction.is_smooth:
+            self.whole = stopped_at_zero(system, system.time, u, self.whole)
+        self._miss = self._miss_at(self.whole)
 
-    def _anywhere(self, points: NDArray[np.bool_]) -> bool:
-        return self._comm.allreduce(bool(points.any()), MPI.LOR)
+    def _miss_at(self, u: Array) -> Array:
+        """The reaction, less what the tangent promised for the end of the step."""
+        miss = self._reaction(self._system.time, u)
+        miss -= self._promised
+        return miss
 
-    @np.errstate(all="ignore")
     def errors(self) -> Array:
-        """For each species, how far the reaction's curvature leaves u + change from the root."""
+        """For each species, how far the reaction's curvature leaves the whole step from the root."""
         damping = self._system.damping
-        response = np.clip(damping - self._own, 0.05 * damping, damping)
-        miss = np.abs(self._miss) - _NOISE * (np.abs(self._value) + np.abs(self._own * self._u))
-        return sizes(np.maximum(miss, 0) / response, self._comm)
+        response = np.maximum(damping - np.maximum(self._own_slope, 0), _LEAST_RESPONSE * damping)
+        rounding = _ROUNDING * (np.abs(self._value) + np.abs(self._own_slope * self._u))
+        miss = np.maximum(np.abs(self._miss) - rounding, 0)
+        return sizes(miss / response, self._system.equation.comm)
 
-    @np.errstate(all="ignore")
-    def hold_back(self) -> bool:
-        """Shorten the change where the reaction resists more than promised. False if it jumps there."""
-        u, change, miss, system = self._u, self.change, self._miss, self._system
-        resistance = np.maximum(system.damping - self._own, system.damping) * change**2
-        over = ~(miss * change >= -resistance / 2)
-        if not self._anywhere(over):
-            return True
-        if self._reaction.look_for_jump(system.time, u, u + change):
-            return False
-        low, high, share = np.zeros_like(u), np.ones_like(u), np.ones_like(u)
-        enough = 0.03 * np.minimum(np.nan_to_num(np.abs(miss), nan=np.inf), resistance / np.abs(change))
-        for _ in range(60):
-            share = np.where(over, (low + high) / 2, share)
-            excess = self._reaction(system.time, u + share * change) - self._promised
-            excess += system.damping * (1 - share) * change
-            over &= ~(np.abs(excess) <= enough)
-            if self._reaction.cell is not None:  # then the place on the ramp no longer matters
-                over &= (high - low) * np.abs(change) > system.equation.per_species(self._reaction.cell) / 16
-            if not self._anywhere(over):
+    def held_back(self) -> Array:
+        """Where it ends if it stops short wherever the reaction resists more than promised.
+
+        If the reaction is found to jump on the way, the tangent was of no use, and that is u itself.
+        """
+        system, change = self._system, self.whole - self._u
+        stiffness = system.damping - np.minimum(self._own_slope, 0)
+        overshoots = ~(self._miss * change >= -_OVERSHOOT * stiffness * change**2)  # also where it is NaN
+        if not _anywhere(overshoots, system):
+            return self.whole
+        if self._reaction.look_for_jump(system.time, self._u, self.whole):
+            return self._u
+        close = _CLOSE * np.fmin(np.abs(self._miss), stiffness * np.abs(change))
+        return self._u + self._shares(change, overshoots, close) * change
+
+    def _shares(self, change: Array, searching: NDArray[np.bool_], close: Array) -> Array:
+        """By bisection, the share of the change at which the miss makes up for the damping of the rest."""
+        system = self._system
+        low, high, share = np.zeros_like(change), np.ones_like(change), np.ones_like(change)
+        finest = _WITHIN_RAMP * system.equation.per_species(self._reaction.ramp_widths) / np.abs(change)
+        for _ in range(_MOST_HALVINGS):
+            share = np.where(searching, (low + high) / 2, share)
+            push = self._miss_at(self._u + share * change) + system.damping * (1 - share) * change
+            found = (np.abs(push) <= close) | (high - low <= finest)
+            searching = searching & ~found
+            if not _anywhere(searching, system):
                 break
-            short = excess * change > 0
-            low, high = np.where(short, share, low), np.where(short, high, share)
-        self.change = share * change
-        return True
+            too_short = push * change > 0
+            low, high = np.where(too_short, share, low), np.where(too_short, high, share)
+        return share

@@ -16,10 +16,14 @@ from ..plugin.configure import apply_settings
 from .failures import reason, unwrapped
 from .guess import Guess
 from .jacobian import split
-from .newton import Goal, Habits, Newton, Stage
+from .newton import Goal, Newton, Stage, Strategy
 from .system import System
 
-_MOST_ITERATIONS = 100
+_RESTART = 100  # of FGMRES, whose vectors are made only as a solve needs them
+_MOST_ITERATIONS = 3 * _RESTART  # beyond these a shorter step, or another way to the root, is the better remedy
+# Iterations without progress. A run in time can take a shorter step, which is cheaper than persisting.
+_PATIENCE_IN_TIME, _PATIENCE = 3, 8
+_LEAST_RESIDUAL = 1e-100  # PETSc's 1e-50 would freeze a small u that should grow
 _LINEAR_RTOL = 1e-4  # under PETSc's Newton method, whose next iteration corrects what a linear solve leaves
 
 
@@ -28,6 +32,7 @@ class Use(NamedTuple):
 
     in_time: bool
     reacting: bool = True  # or else the reaction is left to an explicit step
+    local: bool = False  # whether it is for a root near the start, which may be unstable
 
 
 class Solver:
@@ -48,10 +53,11 @@ class Solver:
         self.snes, self.ksp, self._settings, requests = snes, snes.getKSP(), settings, settings.requests
         self.system = system = System(equation, use.reacting)
         self.ksp.setOperators(system.jacobian, system.definite)
-        if use.in_time and not equation.operators(0.0)[0].transport.traits.balanced:
-            self.ksp.setType("fgmres")  # a stage often needs a single cycle, and BiCGStab takes two at a time
-            self.ksp.setGMRESRestart(_MOST_ITERATIONS)
-            self.ksp.setTolerances(max_it=3 * _MOST_ITERATIONS)  # a shorter step is then the better way
+        # CG fails on an indefinite Jacobian. A stage often needs a single cycle, and BiCGStab takes two at a time.
+        if use.local or (use.in_time and not equation.operators(0.0)[0].transport.traits.balanced):
+            self.ksp.setType("fgmres")
+            self.ksp.setGMRESRestart(_RESTART)
+            self.ksp.setTolerances(max_it=_MOST_ITERATIONS)
         try:
             with unwrapped():
                 if len(equation.names) > 1:
@@ -59,15 +65,16 @@ class Solver:
                 apply_settings(self.ksp, settings)
         except ImportError as error:
             raise InputError(f"an option names a Python class that cannot be loaded: {error}") from None
-        habits = Habits(
-            zero_guess=settings.zero_guess or not use.in_time,
+        strategy = Strategy(
+            from_zero=settings.zero_guess or not use.in_time,
             direct=use.in_time and not requests.ksp,
-            patience=3 if use.in_time else 8,
+            patience=_PATIENCE_IN_TIME if use.in_time else _PATIENCE,
+            local=use.local,
         )
-        self.newton = Newton(system, self.ksp, habits, iterations)
+        self.newton = Newton(system, self.ksp, strategy, iterations)
         if requests.line_search:
             snes.setType(PETSc.SNES.Type.NEWTONLS)
-            snes.setTolerances(atol=1e-100)  # PETSc's 1e-50 would freeze a small u that should grow
+            snes.setTolerances(atol=_LEAST_RESIDUAL)
             self.ksp.setPostSolve(partial(_count, iterations))
             if not (system.linear or requests.ksp_rtol):
                 self.ksp.setTolerances(rtol=_LINEAR_RTOL)
@@ -81,8 +88,7 @@ class Solver:
             self.ksp.setUp()
 
     def destroy(self) -> None:
-        self.newton.release()
-        for owned in (self.ksp, self.snes, self.system):
+        for owned in (self.newton, self.ksp, self.snes, self.system):
             owned.destroy()
 
 

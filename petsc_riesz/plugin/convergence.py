@@ -14,6 +14,8 @@ when to look. Three things make it more than that:
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,7 +73,6 @@ class TrueResidualTest:
         floor: The relative residual, if rounding ended the last solve.
         error: The bound on the relative error, if that failed the last solve.
         reached: The worst relative residual of the last solve.
-        lenient: Whether a solve may end at the floor under any tolerance, and not only under the default one.
     """
 
     def __init__(self, norm: int, default_rtol: float | None, earliest: int, passes_at_limit: bool) -> None:
@@ -81,7 +82,7 @@ class TrueResidualTest:
         self.floor: float | None = None
         self.error: float | None = None
         self.conditioning = Conditioning()
-        self.reached, self.lenient = 0.0, False
+        self.reached, self._lenient = 0.0, False
 
     def __call__(self, ksp: PETSc.KSP, iteration: int, estimate: float) -> int:
         last = iteration >= ksp.max_it
@@ -97,6 +98,17 @@ class TrueResidualTest:
         if iteration >= self._earliest and due and (reason := self._look(ksp, iteration, estimate)):
             return reason
         return Reason.DIVERGED_DTOL if estimate > self._solve.diverged else Reason.ITERATING
+
+    @contextmanager
+    def aiming_at(self, ksp: PETSc.KSP, rtol: float) -> Iterator[None]:
+        """For solves whose tolerance the caller chose and not the user, so that they may end at the floor."""
+        asked, self._lenient = ksp.rtol, True
+        ksp.setTolerances(rtol=rtol)
+        try:
+            yield
+        finally:
+            ksp.setTolerances(rtol=asked)
+            self._lenient = False
 
     def finish(self, ksp: PETSc.KSP) -> None:
         """Preonly reports success whatever its PC left; fail it unless that meets the tolerance."""
@@ -198,14 +210,14 @@ class TrueResidualTest:
             return Reason.DIVERGED_BREAKDOWN
         if met:
             return Reason.CONVERGED_RTOL
-        return Reason.CONVERGED_ATOL if self.lenient or ksp.rtol == self._default_rtol else Reason.DIVERGED_BREAKDOWN
+        return Reason.CONVERGED_ATOL if self._lenient or ksp.rtol == self._default_rtol else Reason.DIVERGED_BREAKDOWN
 
     def _is_tolerable(self, ksp: PETSc.KSP) -> bool:
         """Whether the error is, of a solution that no iteration can improve."""
         conditioning, allowed = self.conditioning, max(TOLERABLE, ksp.rtol)
         mat, preconditioning = ksp.getOperators()
         # A Jacobian is near its definite twin, and the error of Newton's own answer is bounded at the end.
-        if mat != preconditioning and not self.lenient:
+        if mat != preconditioning and not self._lenient:
             conditioning = Conditioning.of(mat)
         if not conditioning.hides_errors and ROUNDOFF * conditioning.number <= allowed:
             return True
