@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from petsc4py import PETSc
 
 from ..config.settings import Settings
@@ -27,6 +29,9 @@ class Steady(Integrator):
         self._problem.solve()
         self.finished = self.recorded = True
 
+    def figures(self) -> dict[str, Any]:
+        return {"pseudo_steps": self._problem.pseudo_steps}
+
     def state(self) -> State:
         raise InputError("the problem is steady, so there is nothing to checkpoint")
 
@@ -34,4 +39,4 @@ class Steady(Integrator):
         self.state()
 
     def destroy(self) -> None:
-        self.solver.destroy()
+        self._problem.destroy()

@@ -69,6 +69,11 @@ def summary(result: Result) -> dict[str, str]:
         lines = {"problem": result.problem.name} | {f"species {name}": str(own) for name, own in equations.items()}
     if result.time is not None:
         lines |= _stepping(result.stepping)
+    if result.pseudo_steps:
+        lines["root"] = (
+            f"Newton's method found no solution near initial and was given up; {result.pseudo_steps} steps "
+            "in a pseudo-time led to this stable one"
+        )
     lines["solver"] = solver["method"]
     lines["iterations"] = str(sum(counts))
     if len(counts) > 1:

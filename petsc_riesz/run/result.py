@@ -55,6 +55,11 @@ class Result:
     blocks: dict[str, Array] = field(repr=False)
 
     @property
+    def pseudo_steps(self) -> int:
+        """The steps in a pseudo-time that led to a stable steady state, if Newton's method found none; or 0."""
+        return self.stepping.get("pseudo_steps", 0)
+
+    @property
     def local(self) -> Array:
         """This rank's block of u, or of the first species."""
         return next(iter(self.blocks.values()))
