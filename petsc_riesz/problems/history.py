@@ -47,10 +47,18 @@ def scan(term: Term, known: Mapping[str, Any], shape: tuple[int, ...], end: floa
                 history.switches += _switches(part, np.union1d(times, history.switches))
         for signals in _signals(tree, known, shape) if tree else [_block_means(term, known, shape)]:
             values = np.nan_to_num(signals(times))
-            history.peaks += _peaks(times, values)
+            history.peaks += _peaks(times, values, history.switches)
             _add_jumps(history, signals, times, values)
-    history.switches = [float(as_typed(time, 16 * time)) for time in history.switches]
+    history.switches = _as_typed(np.array(history.switches))
     return history
+
+
+def _as_typed(times: Array) -> list[float]:
+    """Bisection finds a switch to a few roundings. Times of one binary exponent have the same."""
+    exponents = np.frexp(times)[1]
+    for exponent in np.unique(exponents):
+        times[exponents == exponent] = as_typed(times[exponents == exponent], math.ldexp(12, int(exponent)))
+    return times.tolist()
 
 
 def _switches(part: Term, times: Array) -> list[float]:
@@ -118,15 +126,21 @@ def _block_means(call: Term, known: Mapping[str, Any], shape: tuple[int, ...]) -
     return lambda times: np.array(list(map(means, times)))
 
 
-def _peaks(times: Array, values: Array) -> Iterator[tuple[float, float]]:
-    """For each turning point of each signal, the times at which it is beyond half its height."""
+def _peaks(times: Array, values: Array, switches: list[float]) -> Iterator[tuple[float, float]]:
+    """For each turning point of each signal, the times at which it is beyond half its height.
+
+    One that is a switch needs no more, since a run lands there in any case.
+    """
+    beside_a_switch = np.zeros(len(times) + 1, bool)
+    for side in (-1, 0):
+        beside_a_switch[np.searchsorted(times, switches) + side] = True
     slopes = np.diff(values, axis=0)
     slopes[np.abs(slopes) <= 1e-13 * np.abs(values[1:]) + 1e-15 * np.abs(values).max()] = 0
     for column in np.flatnonzero((slopes.min(axis=0) < 0) & (slopes.max(axis=0) > 0)):
         signal, moving = values[:, column], np.flatnonzero(slopes[:, column])
         rises = slopes[moving, column] > 0
-        turns = [0, *(moving[:-1][rises[:-1] != rises[1:]] + 1), len(times) - 1]
-        for before, turn, after in zip(turns, turns[1:], turns[2:]):
+        turns = np.r_[0, moving[:-1][rises[:-1] != rises[1:]] + 1, len(times) - 1]
+        for before, turn, after in np.c_[turns[:-2], turns[1:-1], turns[2:]][~beside_a_switch[turns[1:-1]]]:
             distance = np.abs(signal[before : after + 1] - signal[turn])
             high = before + np.flatnonzero(distance <= min(distance[0], distance[-1]) / 2)
             yield times[high[0]], times[high[-1]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Collection, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -108,10 +108,20 @@ def _select(conditions: list[Any], choices: list[Any], default: Any = 0) -> _Tra
     return reduce(lambda otherwise, case: _applied(np.where, *case, otherwise), cases, _wrapped(default))
 
 
+def _interpolated(argument: Any, points: Any, values: Any, left: Any = None, right: Any = None) -> _Tracer:
+    """A table of readings in time, which bends at each of them."""
+    if not (isinstance(argument, _Tracer) and argument.term.variables == {"t"}):
+        raise TypeError("the function interpolates in space")
+    points, values = np.array(points, float), np.array(values, float)
+    function = partial(np.interp, xp=points, fp=values, left=left, right=right)
+    return _Tracer(Term.of(function, argument.term, branch=points.searchsorted), float, 1 + argument.operations)
+
+
 # NumPy's functions that are not ufuncs, in terms of those that are.
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., _Tracer]] = {
     np.where: lambda condition, chosen, otherwise: _applied(np.where, condition, chosen, otherwise),
     np.select: _select,
+    np.interp: _interpolated,
     np.clip: lambda values, *bounds, **named: _wrapped(values).clip(*bounds, **named),
     np.round: _Tracer.round,
     np.zeros_like: lambda _, dtype=float: _wrapped(np.zeros((), dtype)),
