@@ -18,6 +18,7 @@ from .choice import Choice
 from .forecast import forecast
 from .guard import guarded
 from .in_time import Course
+from .records import CURVE
 from .schedule import Stop
 from .stiffness import Rates
 from .track import Plan, Track, steps_for
@@ -31,7 +32,6 @@ _FORECAST = 1e-2  # of the size that a species is about to have: the least that 
 _FASTEST_DECAY = 500  # u is not followed in relative terms if it falls by more powers of e before a check
 _FORGETTING = 20  # an error has died away once the slowest mode decays by so many powers of e in a step
 _UNBOUNDED = 1e50
-_CURVE = 50  # steps at least, for a curve at a probe
 _FIRST = 1 / 8  # of the time to the first check, at most
 _UNEVEN = 1.25  # the second step of a pair over the first, at most
 
@@ -70,7 +70,7 @@ class Planner:
         floor = self._floor(size, horizon)
         longest = min(self._try.longest(now), stop.time - now)
         if equation.problem.probes and not course.timing.interval:
-            longest = min(longest, course.timing.end / _CURVE)
+            longest = min(longest, course.timing.end / CURVE)
         if track.proposal == math.inf or (track.fresh and not track.stepper.staged):
             track.proposal = track.ideal = self._first_step(horizon, floor)
         growth = Instability(equation, now, u) if equation.reaction else None

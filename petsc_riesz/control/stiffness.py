@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import cached_property
-
-import numpy as np
 
 from ..config.settings import Settings
 from ..equation.equation import Equation
 from ..equation.instability import Instability
 from ..implicit.newton import Goal
-from ..plugin.price import Price, solve_price
-from ..transport.assembly import flat
+from ..implicit.prices import stage_price
+from ..plugin.price import Price
 from .choice import Situation
 
 _PRICED_AT = 1e-5  # the relative error of the solve that a price is for
@@ -51,14 +48,3 @@ class Rates:
     @cached_property
     def _price(self) -> Price:
         return stage_price(self._equation, self._settings)
-
-
-def stage_price(equation: Equation, settings: Settings) -> Price:
-    """Collective. That of a solve for all species, in products for all."""
-    shifts = equation.inertia(0.0, (equation.problem.end or 1) / 100)
-    prices = [
-        solve_price(replace(operator, shift=flat(shift, equation.shape[1:])), settings)
-        for operator, shift in zip(equation.operators(0.0), shifts)
-    ]
-    direct, set_up, each, keeps_tails = zip(*prices)
-    return Price(all(direct), float(np.mean(set_up)), float(np.mean(each)), all(keeps_tails))

@@ -104,18 +104,23 @@ class Equation:
         """u', or 0 where there is no capacity."""
         self.diffuse(t, u, out)
         if self.reaction and reacting:
-            np.subtract(self.reaction(t, u), out, out=out)
-            if self._kept("supplied", 0.0, lambda: self.timed or bool(self.supply(t).any())):
-                out += self.supply(t)
+            self.supplied(t, np.subtract(self.reaction(t, u), out, out=out))
         else:
             np.subtract(self.supply(t), out, out=out)
-        return self._per_capacity(t, out)
+        return self.per_capacity(t, out)
+
+    def supplied(self, t: float, force: Array) -> Array:
+        """The same array, with the supply added."""
+        if self._kept("supplied", 0.0, lambda: self.timed or bool(self.supply(t).any())):
+            force += self.supply(t)
+        return force
 
     def reaction_slope(self, t: float, u: Array, out: Array) -> Array:
         """What the reaction gives to u'."""
-        return self._per_capacity(t, self.reaction(t, u, out))
+        return self.per_capacity(t, self.reaction(t, u, out))
 
-    def _per_capacity(self, t: float, force: Array) -> Array:
+    def per_capacity(self, t: float, force: Array) -> Array:
+        """The same array, divided by the capacity."""
         if (factor := self._kept("per capacity", t * self._capacity_moves, partial(self._reciprocal, t))) is not None:
             force *= factor
         return force

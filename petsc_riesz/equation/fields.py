@@ -164,6 +164,13 @@ class Fields:
             found.append(sampler.history(end, **{name: wall.on_layer(u) for name, u in unknowns.items()}))
         return found
 
+    def terms(self, unknowns: Mapping[str, Array]) -> list[tuple[Sampler, Mapping[str, Array]]]:
+        """The fields that add to its equation, each with the unknowns on its points. It does not communicate."""
+        found = [(self.samplers[key], unknowns) for key in ("source", "reaction", "exterior") if key in self]
+        for wall, sampler in self.fluxes.items():
+            found.append((sampler, {name: wall.on_layer(u) for name, u in unknowns.items()}))
+        return found
+
     def moment(self, t: float, *keys: str) -> float:
         """Equal at two times if these fields are sure to be."""
         return t if any(self.samplers[key].timed for key in keys if key in self) else 0.0

@@ -16,7 +16,7 @@ from ..plugin.conditioning import surely_connected
 from ..plugin.layout import zero_vector
 from ..plugin.matrix import new_mat
 from ..plugin.operator import Operator
-from ..plugin.preconditioner import own_preconditioner
+from ..plugin.preconditioner import RieszPC, own_preconditioner
 
 _LEAST_INERTIA = 0.1  # the share of it that a block keeps, however fast the reaction grows, where nothing else holds u
 _BARE_SHIFT = 1e-8  # of the highest eigenvalue, for a point whose row would be empty
@@ -102,20 +102,12 @@ def split(pc: PETSc.PC, equation: Equation, nest: PETSc.Mat, coupled: bool, sett
         owned.destroy()
 
 
-def solve_directly(pc: PETSc.PC, equation: Equation, residual: PETSc.Vec, weights: list[float], x: PETSc.Vec) -> bool:
-    """Collective. Solve for x from -weights · residual, or give False unless the PC is exact for each species.
-
-    They must not be coupled.
-    """
+def exact_inverses(pc: PETSc.PC, equation: Equation) -> list[RieszPC]:
+    """Collective. Those of each species' own block; none unless the PC has all."""
     blocks = [pc]
     if pc.getType() == PETSc.PC.Type.FIELDSPLIT:
         blocks = [ksp.getPC() for _, ksp in sorted(zip(elimination_order(equation), pc.getFieldSplitSubKSP()))]
     for block in blocks:
         block.setUp()
     contexts = list(filter(None, map(own_preconditioner, blocks)))
-    if len(contexts) < len(equation.names) or not all(context.exact for context in contexts):
-        return False
-    equation.write(residual)[...] *= -equation.per_species(weights)
-    for context, given, result in zip(contexts, equation.read(residual), equation.write(x)):
-        context.solve(given.reshape(-1), result.reshape(-1))
-    return True
+    return contexts if len(contexts) == len(equation.names) and all(each.exact for each in contexts) else []

@@ -7,8 +7,10 @@ from contextlib import nullcontext
 import numpy as np
 from petsc4py import PETSc
 
+from ..numerics.grid import Array
 from ..plugin.convergence import residual_test
-from .jacobian import solve_directly
+from ..plugin.preconditioner import RieszPC
+from .jacobian import exact_inverses
 from .system import System
 
 _MOST_MENDED = 0.1  # of a correction: a solve leaves no greater error, so a greater gap in the mass is rounding
@@ -20,6 +22,7 @@ class LinearSolver:
     def __init__(self, system: System, ksp: PETSc.KSP, iterations: list[int]) -> None:
         """The count of each solve is added to `iterations`."""
         self._system, self._ksp, self._iterations = system, ksp, iterations
+        self._inverses: tuple[object, list[RieszPC]] = None, []  # with the set-up that they are of
 
     @property
     def ignores_tolerance(self) -> bool:
@@ -30,13 +33,18 @@ class LinearSolver:
         """The relative residual of the latest solve."""
         return residual_test(self._ksp).reached
 
-    def solve_directly(self, residual: PETSc.Vec, u: PETSc.Vec) -> bool:
-        """u = -J⁻¹ residual, if the preconditioner is exact. Otherwise it gives False and changes neither."""
-        self._ksp.setUp()
-        if not solve_directly(self._ksp.getPC(), self._system.equation, residual, self._system.weights, u):
-            return False
+    def is_direct(self) -> bool:
+        """Whether the preconditioner is exact for the Jacobian of a linear system."""
+        if self._inverses[0] is not self._system.set_up:
+            self._ksp.setUp()
+            self._inverses = self._system.set_up, exact_inverses(self._ksp.getPC(), self._system.equation)
+        return bool(self._inverses[1])
+
+    def solve_directly(self, b: Array, x: Array) -> None:
+        """x = J⁻¹ b, if it `is_direct`."""
+        for inverse, weight, own, found in zip(self._inverses[1], self._system.weights, b, x):
+            inverse.solve((own if weight == 1 else weight * own).reshape(-1), found.reshape(-1))
         self._iterations.append(1)
-        return True
 
     def solve(
         self, residual: PETSc.Vec, correction: PETSc.Vec, rtol: float | None = None, positive: bool = False

@@ -89,7 +89,7 @@ class Newton:
     def __init__(self, system: System, ksp: PETSc.KSP, strategy: Strategy, iterations: list[int]) -> None:
         """The count of each linear solve is added to `iterations`."""
         self._system, self._equation, self._strategy = system, system.equation, strategy
-        self._linear, self._forcing = LinearSolver(system, ksp, iterations), Forcing(loose=strategy.local)
+        self.linear, self._forcing = LinearSolver(system, ksp, iterations), Forcing(loose=strategy.local)
         self._residual, self._correction = system.equation.vector(), system.equation.vector()
 
     def solve(self, stage: Stage, u: PETSc.Vec, goal: Goal, guess: Guess | None = None) -> int:
@@ -123,9 +123,10 @@ class Newton:
             posed.residual(system.zero, self._residual)
         if system.linear:
             posed.linearize(u)
-            if self._strategy.direct and self._linear.solve_directly(self._residual, u):
+            if self._strategy.direct and self.linear.is_direct():
+                self.linear.solve_directly(-self._equation.read(self._residual), self._equation.write(u))
                 return Reason.CONVERGED_ITS if math.isfinite(u.norm()) else NOT_FINITE
-            if self._strategy.from_zero or self._linear.ignores_tolerance:
+            if self._strategy.from_zero or self.linear.ignores_tolerance:
                 return self._solve_from_zero(posed, u, goal)
         time = system.time if posed.time is None else posed.time
         if guess:
@@ -142,7 +143,7 @@ class Newton:
         if not math.isfinite(norm):
             return NOT_FINITE
         self._update_jacobian(posed, u, np.zeros(len(self._equation.names)) + goal.scale)
-        if not self._linear.solve(self._residual, self._correction):
+        if not self.linear.solve(self._residual, self._correction):
             return Reason.DIVERGED_LINEAR_SOLVE
         u.axpy(-1, self._correction)
         return Reason.CONVERGED_SNORM_RELATIVE
@@ -202,14 +203,14 @@ class Newton:
         bound = sizes(equation.read(self._residual) / system.damping, comm)
         expected = self._forcing.expected_change(bound, norm)
         rtol = self._forcing.tolerance(expected, goal.allowed(np.maximum(size, expected)))
-        if not self._linear.solve(self._residual, self._correction, rtol, positive=goal.stable):
+        if not self.linear.solve(self._residual, self._correction, rtol, positive=goal.stable):
             return None
 
         correction, values = equation.read(self._correction), equation.write(u)
         change = sizes(correction, comm)
         allowed = goal.allowed(np.maximum(size, change))
         # The weights of the rows spread the error of the linear solve over the species.
-        errors = self._linear.reached * (change / allowed).max() * allowed
+        errors = self.linear.reached * (change / allowed).max() * allowed
         if system.linear:
             self._forcing.learn(change, norm)
             values -= correction

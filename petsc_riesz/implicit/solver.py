@@ -12,6 +12,7 @@ from ..config import database
 from ..config.settings import Settings
 from ..equation.equation import Equation
 from ..errors import InputError
+from ..numerics.grid import Array
 from ..plugin.configure import apply_settings
 from .failures import reason, unwrapped
 from .guess import Guess
@@ -117,6 +118,14 @@ class StageSolver(Solver):
         else:
             self.snes.setConvergedReason(self.newton.solve(stage, u, goal, guess))
         return None if self.snes.is_converged else reason(self.snes)
+
+    def is_direct(self, t: float, weight: Array) -> bool:
+        """Whether `newton.linear` now solves with K + diag(weight) directly, and no option needs more than that."""
+        requests = self._settings.requests
+        if not self.system.linear or requests.ksp or requests.snes:
+            return False
+        self.system.linearize(t, self.system.zero, weight)
+        return self.newton.linear.is_direct()
 
     def _serve(self, u: PETSc.Vec) -> int:
         _, goal, guess = self._posed

@@ -49,6 +49,7 @@ class System:
         time: That of the latest residual.
         tangent: That of the latest Jacobian.
         damping: How F less the reaction responds to a smooth change of u.
+        set_up: What the preconditioner's Mat was made of. It stays the same object while that Mat does not change.
         losses: The column sums of F'(u), if K keeps the mass.
     """
 
@@ -65,7 +66,7 @@ class System:
         self.damping = equation.lowest
         self.losses: Array | None = None
         self._reacted: tuple[tuple[int, int, float], Array] | None = None
-        self._set_up: _SetUp | None = None
+        self.set_up: _SetUp | None = None
 
     @np.errstate(all="ignore")
     def residual(self, t: float, u: PETSc.Vec, inertia: Array | float, out: PETSc.Vec) -> None:
@@ -104,14 +105,14 @@ class System:
     def linearize(self, t: float, u: PETSc.Vec, shift: Array) -> None:
         """`shift` is the derivative of the inertia. If little has changed, the PC keeps its set-up."""
         operators = self.equation.operators(t)
-        earlier = self._set_up
+        earlier = self.set_up
         if earlier and (earlier.operators, earlier.weights) != (operators, self.weights):
             earlier = None
         if not self.linear:
             self._linearize_reaction(t, u, shift, earlier)
         elif earlier is None or earlier.shift is not shift:
             self._true.set(operators, self.weights, shift)
-            self._set_up = _SetUp(operators, self.weights, shift)
+            self.set_up = _SetUp(operators, self.weights, shift)
             self.damping = shift + self.equation.lowest
             self.losses = shift if _keep_mass(operators) else None
 
@@ -130,7 +131,18 @@ class System:
         shifts, couplings = pivots(equation, operators, shift, slopes)
         if earlier is None or len(slopes) > 1 or not self._are_close(shifts, earlier.shift):
             self._definite.set(operators, self.weights, shifts, couplings)
-            self._set_up = _SetUp(operators, self.weights, shifts)
+            self.set_up = _SetUp(operators, self.weights, shifts)
+
+    def fix(self, shift: Array, slopes: Array | None) -> None:
+        """Make the Jacobian that of a linear problem, whose reaction has these slopes."""
+        operators, self.weights = self.equation.operators(0.0), [1.0] * len(self.weights)
+        if self.linear:
+            self.linearize(0.0, self.zero, shift if slopes is None else shift - own_slopes(slopes))
+            return
+        assert slopes is not None
+        self._true.set(operators, self.weights, shift - own_slopes(slopes), slopes)
+        self._definite.set(operators, self.weights, *pivots(self.equation, operators, shift, slopes))
+        self.losses = self.set_up = None
 
     def _are_close(self, shifts: Array, others: Array) -> bool:
         ratio = (shifts + self.equation.lowest) / (others + self.equation.lowest)

@@ -61,7 +61,10 @@ class Checkpoint:
         frames.all, frames.attempt = list(self.saved_frames), header["attempt"]
         for frame in self.saved_frames:
             frames.read(frame)  # which checks it now, before any long work
-        run.integrator.restore(state)
+        run.resume(state)
+        if run.time != time:
+            frames.all = []
+            return False
         run.iterations[:] = header["iterations"]
         run.series.numbers.extend(header["series"])
         if run.finished and (run.settings.requests.ksp_rtol or math.inf) < header["rtol"]:

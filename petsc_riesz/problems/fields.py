@@ -19,8 +19,10 @@ from .formula import parse
 from .geometry import Geometry
 from .history import History, scan
 from .labels import labelled
+from .linearity import is_affine
 from .separation import separated
 from .terms import Term
+from .tracing import traced
 
 # A number, a formula, a .npy file, an array indexed [x, y, z], or a function.
 Field = float | str | Path | ArrayLike | Callable[..., ArrayLike]
@@ -107,8 +109,29 @@ class Sampler:
         tree, first_point = self.geometry.tree, (range(1),) * self._grid.ndim
         sampler = partial(Sampler, self.label, grid=self._grid, box=first_point, constants=self._constants)
         return (
-            [(sampler(timed, unknowns=["t"]), sampler(spatial)) for timed, spatial in separated(tree)] if tree else []
+            [(sampler(timed, unknowns=["t"]), sampler(spatial)) for timed, spatial in separated(tree, self._constants)]
+            if tree
+            else []
         )
+
+    def signals(self, end: float, **unknowns: Array) -> list[Callable[[Array], Array]] | None:
+        """Functions of time, such that the field is a sum of them times fields that are fixed, plus multiples of the
+        `unknowns` that are fixed too. None unless that is plain."""
+        term, names = self._term, self._term.variables & {"t", *self._unknowns}
+        if not names:
+            return []
+        if term.opaque:
+            trial = {**self._known, **unknowns, "t": np.float64(end / np.pi)}
+            term = traced(term, names, trial) or term
+        if not (is_affine(term, self._unknowns) and (products := separated(term, self._constants))):
+            return None
+        return [partial(self._in_time, timed) for timed, _ in products if "t" in timed.variables]
+
+    @np.errstate(all="ignore")
+    def _in_time(self, term: Term, times: Array) -> Array:
+        if not term.opaque:
+            return np.asarray(term({**self._constants, "t": times}), float)
+        return np.vectorize(lambda t: np.asarray(term({**self._constants, "t": np.float64(t)}), float).item())(times)
 
     def between_points(self, t: float = 0.0) -> SpatialField | None:
         """The same, unless the field has values only on the grid."""

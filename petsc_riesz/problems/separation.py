@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .switches import axes_of
 from .terms import Term
 
 _MOST_PRODUCTS = 8  # each costs its user an array
@@ -18,10 +19,10 @@ class Product(NamedTuple):
     spatial: Term
 
 
-def separated(term: Term) -> list[Product]:
+def separated(term: Term, constants: Collection[str] = ()) -> list[Product]:
     """There are none unless it is plainly such a sum."""
     try:
-        return _products(term)
+        return _products(term, frozenset({"t", *constants}))
     except (_Entangled, RecursionError):
         return []
 
@@ -30,40 +31,44 @@ class _Entangled(Exception):
     pass
 
 
-def _products(term: Term) -> list[Product]:
+def _products(term: Term, placeless: frozenset[str]) -> list[Product]:
+    """A function of time may have only the `placeless` variables."""
     if "t" not in term.variables:
         return [Product(_ONE, term)]
-    if not axes_of(term):
+    if term.variables <= placeless:
         return [Product(term, _ONE)]
-    products = _combined(term)
+    products = _combined(term, partial(_products, placeless=placeless))
     if len(products) > _MOST_PRODUCTS:
         raise _Entangled
     return products
 
 
-def _combined(term: Term) -> list[Product]:
-    """For a term that depends on both time and space."""
+def _combined(term: Term, products: Callable[[Term], list[Product]]) -> list[Product]:
+    """For a term that depends on both time and space, from the products of its operands."""
     function, operands = term.function, term.operands
     if function is np.add:
-        return _products(operands[0]) + _products(operands[1])
+        return products(operands[0]) + products(operands[1])
     if function is np.subtract:
-        return _products(operands[0]) + _negated(operands[1])
+        return products(operands[0]) + _negated(products(operands[1]))
     if function is np.negative:
-        return _negated(operands[0])
+        return _negated(products(operands[0]))
     if function is np.multiply:
-        return [_joined(function, one, other) for one in _products(operands[0]) for other in _products(operands[1])]
-    if function is np.divide and len(divisor := _products(operands[1])) == 1:
-        return [_joined(function, one, divisor[0]) for one in _products(operands[0])]
-    if function is np.where and "t" not in operands[0].variables:
-        condition, chosen, otherwise = operands
-        within = [Product(timed, Term.of(function, condition, part, _ZERO)) for timed, part in _products(chosen)]
-        without = [Product(timed, Term.of(function, condition, _ZERO, part)) for timed, part in _products(otherwise)]
-        return within + without
+        return [_joined(function, one, other) for one in products(operands[0]) for other in products(operands[1])]
+    if function is np.divide and len(divisor := products(operands[1])) == 1:
+        return [_joined(function, one, divisor[0]) for one in products(operands[0])]
+    if function is np.where and len(tests := products(operands[0])) == 1:
+        (test,), chosen, otherwise = tests, products(operands[1]), products(operands[2])
+        if test.timed is _ONE:
+            within = [Product(timed, Term.of(function, test.spatial, part, _ZERO)) for timed, part in chosen]
+            return within + [Product(timed, Term.of(function, test.spatial, _ZERO, part)) for timed, part in otherwise]
+        if test.spatial is _ONE:
+            during = [Product(Term.of(function, test.timed, timed, _ZERO), part) for timed, part in chosen]
+            return during + [Product(Term.of(function, test.timed, _ZERO, timed), part) for timed, part in otherwise]
     raise _Entangled
 
 
-def _negated(term: Term) -> list[Product]:
-    return [Product(Term.of(np.multiply, timed, Term.constant(-1.0)), spatial) for timed, spatial in _products(term)]
+def _negated(products: list[Product]) -> list[Product]:
+    return [Product(Term.of(np.multiply, timed, Term.constant(-1.0)), spatial) for timed, spatial in products]
 
 
 def _joined(function: np.ufunc, first: Product, second: Product) -> Product:

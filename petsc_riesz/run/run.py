@@ -11,12 +11,11 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config.settings import Settings
-from ..control.controlled import Controlled
 from ..control.in_time import Course, InTime
 from ..control.integrator import Integrator
+from ..control.integrators import first_integrator, resumed
 from ..control.steady import Steady
 from ..control.timing import Timing
-from ..control.told import AsTold
 from ..equation.determined import check_determined
 from ..equation.equation import Equation
 from ..equation.maximum_principle import guaranteed_range
@@ -31,6 +30,7 @@ from ..plugin.configure import describe
 from ..plugin.machine import check_build, check_memory, one_thread
 from ..problems.labels import labelled
 from ..problems.problem import Problem
+from ..stepping.stepper import State
 from .result import Result, norms
 from .series import Series
 
@@ -81,8 +81,7 @@ class Run:
             settings = settings.updated(petsc={"ts_type": timing.method})
         solvers = Solvers(equation, settings, self.iterations)
         cleanup.callback(solvers.destroy)
-        course = Course(solvers, self.u, timing)
-        return AsTold(course) if timing.tolerance is None else Controlled(course)
+        return first_integrator(Course(solvers, self.u, timing))
 
     def _check_fields(self) -> None:
         """At the first and the last time, so that most bad fields are found before any step."""
@@ -183,6 +182,16 @@ class Run:
             least = min(least, (equation.supply(t) + equation.reaction(t, np.zeros(equation.shape))).min(initial=0))
         return self.comm.allreduce(bool(least < 0), MPI.LOR)
 
+    def resume(self, state: State) -> None:
+        """Go to a state that its integrator gave."""
+        assert self.stepper
+        self.integrator = resumed(self.stepper, state)
+
+    def prepare(self) -> None:
+        """Before the first step."""
+        with self.equation.agreed.deferring():
+            self.integrator = self.integrator.prepared()
+
     def advance(self) -> bool:
         """Take one step, or solve the steady problem. True if the run went back to t = 0 instead."""
         try:
@@ -241,5 +250,5 @@ def _partition(comm: MPI.Comm, shape: tuple[int, ...], settings: Settings) -> Pa
 
 def _least_bytes(problem: Problem, timing: Timing | None) -> int:
     """For each point, as measured: the vectors of TS and of Newton's method come on top of a solve's."""
-    stepping = 0 if timing is None else 120 if timing.tolerance is None or problem.order < 1 else 400
+    stepping = 0 if timing is None else 120 if timing.tolerance is None or problem.order < 1 else 200
     return len(problem.names) * (80 + stepping + (0 if problem.order == 1 else 300))

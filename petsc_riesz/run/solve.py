@@ -89,6 +89,7 @@ def integrate(problem: Problem, settings: Settings, comm: MPI.Comm, observers: S
         for observer in observers:
             observer.start(run, cleanup)
         try:
+            run.prepare()
             willing = [observer for observer in observers if not _needs_certainty(observer)]
             if run.integrator.may_rewind and len(willing) < len(observers):
                 _rehearse(run, willing)

@@ -121,11 +121,14 @@ class RungeKutta(Stepper):
         key = length, equation.moment("capacity", t)
         if self._weight is None or self._weight[0] != key:  # the same array spares the solver its set-up
             self._weight = key, equation.at("capacity", t) / length
-        if self._guess.latest is None:
-            equation.write(self._stage)[...] = self._rows[0]
-        if cause := solver.solve(Stage(t, self._weight[1], known), self._stage, demand.goal, self._guess):
-            return self.failure(cause, solver)
-        solved = equation.read(self._stage)
+        weight, solved = self._weight[1], equation.write(self._stage)
+        if solver.is_direct(t, weight):
+            solver.newton.linear.solve_directly(equation.supplied(t, np.multiply(weight, known, out=slopes[0])), solved)
+        else:
+            if self._guess.latest is None:
+                solved[...] = self._rows[0]
+            if cause := solver.solve(Stage(t, weight, known), self._stage, demand.goal, self._guess):
+                return self.failure(cause, solver)
         np.subtract(solved, known, out=slopes[0])
         slopes[0] *= 1 / length
         if len(slopes) == 2:

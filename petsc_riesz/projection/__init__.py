@@ -1,0 +1,1 @@
+"""Linear problems, solved for all times at once in a small space."""

@@ -1,0 +1,78 @@
+"""The operators whose powers span a Krylov space.
+
+With A for the operator over the capacity, that is A itself where nothing is stiff. Otherwise it is the inverse of
+A + pole, whose space needs a number of vectors that does not grow with the stiffness (van den Eshof and Hochbruck,
+SIAM J. Sci. Comput. 27, 2006).
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..implicit.shifted import Shifted
+from ..implicit.solvers import Solvers
+from ..numerics.grid import Array
+from .linear import Linear
+
+ROUNDING = 1e-15
+
+
+class Generator(ABC):
+    """All methods are collective."""
+
+    name: str
+    recalled: int | None = None  # how many of the latest vectors a new one is made orthogonal to, if not all
+    passes = 1  # of that orthogonalization
+
+    @abstractmethod
+    def apply(self, x: Array, out: Array, accuracy: float) -> float:
+        """It gives the relative error that it has left, which is infinite if it failed."""
+
+    @abstractmethod
+    def rates(self, eigenvalues: NDArray) -> NDArray:
+        """Those of A, from its own."""
+
+    @abstractmethod
+    def sensitivity(self, first_column: Array, duration: float) -> float:
+        """The factor by which its relative errors show in a response that lasts so long, in units of a rate."""
+
+
+class Powers(Generator):
+    name = "products"
+
+    def __init__(self, linear: Linear) -> None:
+        self._linear = linear
+        self.recalled = 2 if linear.balanced else None  # Lanczos's recurrence
+
+    def apply(self, x: Array, out: Array, accuracy: float) -> float:
+        self._linear.decay(x, out)
+        return ROUNDING
+
+    def rates(self, eigenvalues: NDArray) -> NDArray:
+        return eigenvalues
+
+    def sensitivity(self, first_column: Array, duration: float) -> float:
+        return 1 + self._linear.fastest * duration
+
+
+class Inverses(Generator):
+    name, passes = "solves", 2
+
+    def __init__(self, linear: Linear, solvers: Solvers, pole: float) -> None:
+        self._capacity, self.pole = linear.capacity, pole
+        self._system = Shifted(solvers, pole * linear.capacity, linear.slopes)
+
+    def apply(self, x: Array, out: Array, accuracy: float) -> float:
+        error = self._system.solve(self._capacity * x, out, accuracy)
+        return max(error, ROUNDING) if error < 1 else math.inf
+
+    def rates(self, eigenvalues: NDArray) -> NDArray:
+        return 1 / eigenvalues - self.pole
+
+    def sensitivity(self, first_column: Array, duration: float) -> float:
+        """Only the smooth part of the first vector, which is what a solve leaves of it, has errors that last."""
+        return max(self.pole * duration, 1) * min(self.pole * float(np.linalg.norm(first_column)), 1)
