@@ -99,7 +99,7 @@ class Controlled(Marching):
     def rewound(self) -> Integrator:
         before, order = self._try, min(self._order, 4)
         following = before.following(self._tolerance, order, order * self._planner.power)
-        jumps = self._equation.reaction.cell is not None
+        jumps = self._equation.reaction.jumps
         too_many = following.division * len(before.times) > (2000 + 5 / self._tolerance if jumps else _MOST_STEPS)
         if too_many or before.number == _MOST_TRIES or self._planner.at_rounding:
             time, error = before.worst

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 
-import numpy as np
 from petsc4py import PETSc
 
 from ..equation.reaction import sizes
@@ -76,7 +75,7 @@ class Marching(InTime):
     @property
     def _order(self) -> int:
         """What the error can be relied on to fall with."""
-        return 1 if self.course.history.rough or self._equation.reaction.cell is not None else self.stepper.order
+        return 1 if self.course.history.rough or self._equation.reaction.jumps else self.stepper.order
 
     @property
     def _pace(self) -> float:
@@ -132,7 +131,7 @@ class Marching(InTime):
         covered, self._window = self.time - self._window, self.time
         expected = min(self.end, _WINDOW * (self.timing.interval or self.end))
         crawls = covered < _CRAWL * self._pace * expected
-        return _CHATTER if crawls and self._equation.reaction.cell is not None else None
+        return _CHATTER if crawls and self._equation.reaction.jumps else None
 
     def _estimate(self, ratio: float) -> tuple[Array, Array]:
         """Richardson's, from a companion whose steps are `ratio` times as long; and the size of u."""
@@ -146,16 +145,15 @@ class Marching(InTime):
         raise ConvergenceError(f"{what} {where}: {failure.cause}")
 
     def state(self) -> State:
-        cell = self._equation.reaction.cell
         return {
             "stepper": self._answer.state(),
             "companion": self._companion.state(),
-            "cell": None if cell is None else cell.tolist(),
+            "cell": self._equation.reaction.state(),
             "progress": [self.step, self.recorded, self.error, self._pending],
         }
 
     def restore(self, state: State) -> None:
-        self._equation.reaction.cell = state["cell"] and np.array(state["cell"])
+        self._equation.reaction.restore(state["cell"])
         self._answer.restore(state["stepper"])
         if state["companion"]:
             self._companion.restore(state["companion"])

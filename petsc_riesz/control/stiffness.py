@@ -31,7 +31,7 @@ class Rates:
         transport, reaction = self._transport(t), growth.rate if growth else 0.0
         if settings.requests.linear_solver or settings.wants_multigrid:
             transport = math.inf
-        if equation.reaction.cell is not None or settings.requests.line_search or equation.lacks_capacity(t):
+        if equation.reaction.jumps or settings.requests.line_search or equation.lacks_capacity(t):
             transport = reaction = math.inf
         if not price.direct:
             price = price._replace(each=price.each * max(math.log(goal.share) / math.log(_PRICED_AT), 1))

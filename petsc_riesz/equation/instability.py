@@ -34,9 +34,9 @@ class Instability:
         value = equation.reaction(t, u)
         self._capacity, self._order = equation.at("capacity", t), equation.problem.order
         self._slope, self.rate = self._growth(equation.reaction.slopes(t, u, value))
-        if equation.reaction.cell is not None:  # the ramp of a jump is passed in no time
+        if equation.reaction.jumps:  # the ramp of a jump is passed in no time
             self._slope = np.where(
-                self._slope * equation.per_species(equation.reaction.cell) > 1e-6 * np.abs(value), 0, self._slope
+                self._slope * equation.per_species(equation.reaction.ramp_widths) > 1e-6 * np.abs(value), 0, self._slope
             )
         self._push = value + equation.supply(t)
         self._unstable = (self._slope > equation.lowest) & (self._capacity > 0)

@@ -9,41 +9,47 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 
 from ..errors import InputError
 from ..numerics.grid import Array
 from ..parallel.agree import together
 from .fields import Agreement, Fields
+from .ramps import Ramps
 from .ranges import Range
 from .robin import Robin
+from .states import Function, Species, with_species
+from .states import sizes as sizes
 from .walls import Wall
 
-_ROOT_EPSILON = 2.0**-26
 _GREATEST = 1e120  # an explicit step takes a greater value for an overflow, and cuts it off
-_RAMP = 2.0**-32  # the width over which a jump is spread, relative to the size of u
+_DIFFERENCE = 2.0**-26  # of u: the root of the rounding, which balances that against the curvature
+_LEAST_SIZE = 1e-3  # of the species' size, added to that of u at a point, so that the difference is never 0
+# To see that it is pointwise, u is changed at one point in so many, by a share that is well above rounding.
+_STRIDE, _CHANGE, _SAME = 7, 1e-3, 1e-12
 
 
 class Reaction:
     """Arrays are indexed [species, z, y, x]. All methods are collective.
 
-    An implicit step has no solution where a reaction jumps against the flow, as -(u > 0) does. So once
-    a jump has been found, the reaction is interpolated between the multiples of a tiny `cell`. That
-    turns the jump into a steep ramp, on which u can rest.
+    It is the reaction that the problem states, but for two changes that leave the true solution as it is.
+    Beyond a guaranteed `Range` it drives u no further out, and once a jump has been found, that becomes a ramp.
+
+    Attributes:
+        is_smooth: Whether it is sure to have no jump, pole or root.
+        timed: Whether it names t.
     """
 
     def __init__(self, fields: Sequence[Fields], names: Sequence[str], agreed: Agreement) -> None:
         self._comm, self._names, self._agreed = fields[0].comm, names, agreed
         self._samplers = {row: own.samplers["reaction"] for row, own in enumerate(fields) if "reaction" in own}
-        self._fields, self._rows = fields, [row for row, own in enumerate(fields) if own.reacts]
-        self._robins = [
-            Robin(wall, fields, names) for wall in Wall.all(fields[0].domain) if any(f.is_robin for f in fields)
-        ]
+        self._rows = [row for row, own in enumerate(fields) if own.reacts]
+        walls = Wall.all(fields[0].domain) if any(own.is_robin for own in fields) else []
+        self._robins = [Robin(wall, fields, names) for wall in walls]
         samplers = [*self._samplers.values(), *(sampler for own in fields for sampler in own.fluxes.values())]
         self.is_smooth = all(sampler.is_smooth for sampler in samplers)
         self.timed = any(sampler.timed for sampler in samplers)
-        self.cell: Array | None = None
         self._range: Range | None = None
+        self._ramps: Ramps | None = None
 
     def __bool__(self) -> bool:
         return bool(self._rows)
@@ -51,40 +57,46 @@ class Reaction:
     @property
     def jumps(self) -> bool:
         """Whether a jump has been found."""
-        return self.cell is not None
+        return self._ramps is not None
 
     @property
     def ramp_widths(self) -> Array:
         """For each species, the width in u over which a jump is spread; 0 until one has been found."""
-        return np.zeros(len(self._names)) if self.cell is None else self.cell
+        return self._ramps.widths if self._ramps else np.zeros(len(self._names))
 
     def keep_within(self, guaranteed: Range | None) -> None:
         """From now on, never drive u further out of a range that the true solution cannot leave."""
         self._range = guaranteed
 
+    def look_for_jump(self, t: float, start: Array, stop: Array) -> bool:
+        """Whether a first jump lies between two states. From then on all jumps are ramps."""
+        if self.jumps or self.is_smooth:
+            return False
+        self._ramps = Ramps.if_it_jumps(partial(self._continued, t), start, stop, self._comm)
+        return self.jumps
+
     def check(self, t: float, u: Array) -> None:
-        """Refuse a reaction that is out of range at u, or that looks at other points than its own."""
+        """Refuse a reaction that is too large at u, or that looks at other points than its own."""
+        chosen = np.arange(u[0].size).reshape(u[0].shape) % _STRIDE == 0
         with together(self._comm):
             for sampler in self._samplers.values():
-                before = sampler.finite(t, **dict(zip(self._names, u)))
+                before = sampler.finite(t, **self._named(u))
                 rule = f"its size must be at most {_GREATEST:g}; choose other units"
                 sampler.require(np.abs(before) <= _GREATEST, rule, before, t)
-                chosen = np.arange(u[0].size).reshape(u[0].shape) % 7 == 0
-                after = sampler(t, **dict(zip(self._names, u + chosen * 1e-3 * (1 + np.abs(u)))))
-                if not (np.isclose(before, after, rtol=1e-12, atol=0) | chosen).all():
+                after = sampler(t, **self._named(u + chosen * _CHANGE * (1 + np.abs(u))))
+                if not (np.isclose(before, after, rtol=_SAME, atol=0) | chosen).all():
                     raise InputError(f"{sampler.label}: its value at a point must depend on that point alone")
             for robin in self._robins:
                 robin.check(t, u)
 
     def __call__(self, t: float, u: Array, out: Array | None = None) -> Array:
         """It may be NaN at a trial point of Newton's method, which then steps back."""
-        if self.cell is None:
-            return self._raw(t, u, out)
-        value = np.empty_like(u) if out is None else out
+        if self._ramps is None:
+            return self._continued(t, u, out)
+        value = np.empty(u.shape) if out is None else out
         value[...] = 0
         for row in self._rows:
-            low, at_low, slope = self._in_cell(t, u, row)
-            value[row] = at_low[row] + slope[row] * (u[row] - low)
+            value[row] = self._ramps.value(partial(self._continued, t), u, row)
         return value
 
     def at_points(self, t: float, u: Array) -> Array:
@@ -94,81 +106,64 @@ class Reaction:
         pointwise._samplers = {row: sampler.at_points for row, sampler in self._samplers.items()}
         return pointwise(t, u)
 
-    def _raw(self, t: float, u: Sequence[Array] | Array, out: Array | None = None) -> Array:
-        value = self._as_given(t, u, out)
+    @np.errstate(all="ignore")
+    def slopes(self, t: float, u: Array, value: Array) -> Array:
+        """∂r_i/∂u_j at [i, j], where the reaction has this value. Those that are not finite are given as 0."""
+        slopes, reaction = np.empty((len(u), *u.shape)), partial(self._continued, t)
+        if self._ramps:
+            for column in range(len(u)):
+                slopes[:, column] = self._ramps.slopes(reaction, u, column)
+        else:
+            for column, size in enumerate(sizes(u, self._comm)):
+                _difference(reaction, u, value, column, size or 1.0, out=slopes[:, column])
+        if not math.isfinite(slopes.sum()):
+            slopes[~np.isfinite(slopes)] = 0
+        return slopes
+
+    def _named(self, u: Species) -> dict[str, Array]:
+        return dict(zip(self._names, u))
+
+    def _continued(self, t: float, u: Species, out: Array | None = None) -> Array:
+        value = self._as_stated(t, u, out)
         if self._range is not None:
-            self._range.continued(partial(self._as_given, t), np.asarray(u), value)
+            self._range.continued(partial(self._as_stated, t), np.asarray(u), value)
         return value
 
-    def _as_given(self, t: float, u: Sequence[Array] | Array, out: Array | None = None) -> Array:
-        value, unknowns = np.empty((len(u), *u[0].shape)) if out is None else out, dict(zip(self._names, u))
-        for row in range(len(u)):
-            value[row] = self._agreed(partial(self._samplers[row], t, **unknowns)) if row in self._samplers else 0
+    def _as_stated(self, t: float, u: Species, out: Array | None = None) -> Array:
+        value, unknowns = np.empty((len(u), *u[0].shape)) if out is None else out, self._named(u)
+
+        def evaluate() -> Array:
+            for row in range(len(u)):
+                sampler = self._samplers.get(row)
+                value[row] = sampler(t, **unknowns) if sampler else 0
+            return value
+
+        if self._agreed(evaluate) is not value:  # a function has raised
+            value[...] = np.nan
         for robin in self._robins:
             fluxes = self._agreed(partial(robin.prepared(t), u))
             robin.wall.add(fluxes, value)
         return value
 
-    def _in_cell(self, t: float, u: Array, column: int) -> tuple[Array, Array, Array]:
-        """The low end of one species' cell, and the values and slopes of all reactions there."""
-        assert self.cell is not None
-        cell = self.cell[column]
-        low = np.floor(u[column] / cell) * cell
-        at_low, at_high = (self._raw(t, [*u[:column], end, *u[column + 1 :]]) for end in (low, low + cell))
-        return low, at_low, (at_high - at_low) / cell
+    def state(self) -> list[float] | None:
+        """What it has learnt of itself, for a checkpoint."""
+        return self._ramps.widths.tolist() if self._ramps else None
 
-    @np.errstate(all="ignore")
-    def slopes(self, t: float, u: Array, value: Array) -> Array:
-        """∂r_i/∂u_j at [i, j], by a difference that points away from 0, where roots and logarithms end."""
-        slopes = np.empty((len(u), *u.shape))
-        for column, size in enumerate(sizes(u, self._comm)):
-            if self.cell is not None:
-                slopes[:, column] = self._in_cell(t, u, column)[2]
-                continue
-            own = u[column]
-            step = np.copysign(1e-3 * (size or 1.0), own + 0.0)
-            step += own
-            step *= _ROOT_EPSILON
-            moved = self._raw(t, [*u[:column], own + step, *u[column + 1 :]])
-            moved -= value
-            np.divide(moved, step, out=slopes[:, column])
-        if not math.isfinite(slopes.sum()):
-            slopes[~np.isfinite(slopes)] = 0
-        return slopes
+    def restore(self, state: list[float] | None) -> None:
+        self._ramps = Ramps(np.array(state)) if state else None
 
-    @np.errstate(all="ignore")
-    def look_for_jump(self, t: float, start: Array, stop: Array) -> bool:
-        """Whether a first jump lies between two states.
 
-        Halving an interval quarters its departure from a straight line, but a jump keeps its size.
-        """
-        if self.cell is not None or self.is_smooth:
-            return False
-        at_start, at_stop, before = self._raw(t, start), self._raw(t, stop), 0.0
-        noise = 1e-9 * max(sizes(np.nan_to_num(at_start), self._comm))
-        size = np.maximum(sizes(start, self._comm), sizes(stop, self._comm))
-        for _ in range(24):
-            at_middle = self._raw(t, middle := (start + stop) / 2)
-            bend = max(sizes(np.nan_to_num(at_start + at_stop - 2 * at_middle, posinf=0, neginf=0), self._comm))
-            if bend <= max(0.8 * before, noise):
-                return False
-            early = np.abs(at_middle - at_start).sum(axis=0) > np.abs(at_stop - at_middle).sum(axis=0)
-            start, at_start = np.where(early, start, middle), np.where(early, at_start, at_middle)
-            stop, at_stop = np.where(early, middle, stop), np.where(early, at_middle, at_stop)
-            before = bend
-        self.cell = _RAMP * np.exp2(np.ceil(np.log2(np.where(size > 0, size, 1))))
-        return True
+def _difference(reaction: Function, u: Array, value: Array, column: int, size: float, out: Array) -> None:
+    """The slopes with respect to one species. The difference points away from 0, where roots and logarithms end."""
+    own = u[column]
+    step = np.copysign(_LEAST_SIZE * size, own + 0.0)  # adding 0 turns -0 into 0
+    step += own
+    step *= _DIFFERENCE
+    moved = reaction(with_species(u, column, own + step))
+    moved -= value
+    np.divide(moved, step, out=out)
 
 
 def own_slopes(slopes: Array) -> Array:
     """∂r_i/∂u_i for each species, as a view of all slopes."""
     return np.einsum("ii...->i...", slopes)
-
-
-def sizes(u: Array, comm: MPI.Comm) -> Array:
-    """Collective. The maximum norm of each species; infinite if it holds NaN."""
-    flat = u.reshape(len(u), -1)
-    largest = np.maximum(flat.max(axis=1, initial=0), -flat.min(axis=1, initial=0)) + 0.0
-    largest[np.isnan(largest)] = math.inf
-    comm.Allreduce(MPI.IN_PLACE, largest, MPI.MAX)
-    return largest

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from numba import boolean, float64
+from numba import boolean, float64, int64
 from numpy.typing import NDArray
 
 from .jit import Array, array, kernel
 
 _VECTOR = array(1, readonly=True)
+_UNSIGNED, _INFINITY = 2**63 - 1, 0x7FF << 52  # the bits of a double but its sign, and those of infinity
 
 
 @kernel((float64, _VECTOR, array(1, dtype=boolean, readonly=True), _VECTOR, array(1)))
@@ -34,3 +35,16 @@ def add_columns(columns: Array, factors: Array, y: Array) -> None:
             for j in range(n):
                 for i in range(inner):
                     y[o, j, i] += columns[j, k] * factors[o, k, i]
+
+
+@kernel((array(2, dtype=int64, readonly=True), array(1, dtype=int64)))
+def row_sizes(bits: NDArray, sizes: NDArray) -> None:
+    """The greatest magnitude in each row, and infinity for NaN. Both arrays are doubles viewed as integers.
+
+    Magnitudes are in the order of their bits, with NaN above infinity, and a maximum of integers vectorises.
+    """
+    for row in range(len(sizes)):
+        greatest = 0
+        for j in range(bits.shape[1]):
+            greatest = max(greatest, bits[row, j] & _UNSIGNED)
+        sizes[row] = min(greatest, _INFINITY)
