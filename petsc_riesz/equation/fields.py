@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
@@ -9,10 +10,11 @@ from typing import Any
 
 import numpy as np
 from mpi4py import MPI
+from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..numerics.grid import AXIS_NAMES, Array, per_axis
-from ..numerics.stiffness import COEFFICIENTS
+from ..numerics.stiffness import COEFFICIENTS, Stiffness
 from ..parallel.agree import together
 from ..parallel.partition import Partition
 from ..problems.cell_means import CellSampler
@@ -71,11 +73,10 @@ class Agreement:
         return np.array(np.nan) if fallback is None else fallback
 
 
-def constants(problem: Problem) -> dict[str, float]:
+def constants(problem: Problem, stiffness: Stiffness) -> dict[str, float]:
     """The numbers that a field may name."""
-    return {f"order_{axis}": order for axis, order in zip(AXIS_NAMES, problem.stiffness.orders)} | dict(
-        problem.parameters
-    )
+    orders = {f"order_{axis}": order for axis, order in zip(AXIS_NAMES, stiffness.orders)}
+    return orders | dict(problem.parameters)
 
 
 def domain_of(problem: Problem, partition: Partition) -> Domain:
@@ -84,7 +85,8 @@ def domain_of(problem: Problem, partition: Partition) -> Domain:
     if problem.inside is None:
         return Domain(grid, partition)
     with together(comm):
-        sampler = Sampler(f"{problem.name}: inside", problem.inside, grid, partition.box, constants(problem))
+        known = constants(problem, problem.stiffness)
+        sampler = Sampler(f"{problem.name}: inside", problem.inside, grid, partition.box, known)
         outside = np.array(np.broadcast_to(sampler.finite() == 0, partition.local_shape), order="C")
     if comm.allreduce(bool(outside.all()), MPI.LAND):
         raise InputError(f"{problem.name}: inside: the domain is empty: it holds no point of the grid")
@@ -97,7 +99,8 @@ class Fields:
 
     def __init__(self, problem: Problem, domain: Domain, species: Sequence[str], agreed: Agreement) -> None:
         self.problem, self.domain, self.comm, self._agreed = problem, domain, domain.partition.comm, agreed
-        self.stiffness, self._constants = problem.stiffness, constants(problem)
+        self.stiffness = problem.stiffness
+        self._constants = constants(problem, self.stiffness)
         self.needs_capacity = ""  # a stepper that fails where the capacity is 0
         self._latest: dict[str, tuple[float, Any]] = {}
         self._exterior: Any = None
@@ -282,10 +285,9 @@ class Fields:
                     samplers[key] = self._sampler(key, field, *names, by_cells=True)
         if self.problem.end is not None:
             with together(self.comm):
-                samplers |= {
-                    "initial": self._sampler("initial", self.problem.initial, "t"),
-                    "capacity": self.samplers["capacity"],
-                }
+                if isinstance(initial := self.problem.initial, str) or callable(initial):
+                    samplers["initial"] = self._sampler("initial", initial, "t")
+            samplers["capacity"] = self.samplers["capacity"]
         return [
             key
             for key, sampler in samplers.items()
@@ -295,19 +297,22 @@ class Fields:
 
     def _differs_between_points(self, sampler: Sampler, times: Sequence[float]) -> bool:
         grid, partition, outside = self.domain.grid, self.domain.partition, self.domain.outside
-        points, totals = grid.coordinates(partition.box), np.zeros(2)
+        # To alternate sides, so that a slope of the field makes no difference.
+        shifts = [0.8 * h * (self.domain.indices(axis) % 2 - 0.5) for axis, h in enumerate(grid.spacing)]
+        moved, totals = list(map(np.add, grid.coordinates(partition.box), shifts)), np.zeros(2)
         with together(self.comm):
             for t in times:
-                averaged = sampler.averaged(t)
-                means = sampler(t) if averaged.any() else 0.0
-                for between in (0, 1):
-                    # To alternate sides, so that a slope of the field makes no difference.
-                    shifts = [
-                        0.8 * between * h * (self.domain.indices(axis) % 2 - 0.5) for axis, h in enumerate(grid.spacing)
-                    ]
-                    values = sampler.elsewhere([x + shift for x, shift in zip(points, shifts)], t)
-                    values = np.abs(np.where(averaged, means, values))
-                    counted = np.isfinite(values) if outside is None else np.isfinite(values) & ~outside
-                    totals[between] += np.broadcast_to(values, partition.local_shape).sum(where=counted)
+                averaged, on_points, beside = sampler.averaged(t), sampler(t), sampler.elsewhere(moved, t)
+                if averaged.any():
+                    beside = np.where(averaged, on_points, beside)
+                totals += [_total_size(values, outside, partition.local_shape) for values in (on_points, beside)]
         on, between = self.comm.allreduce(totals)
         return abs(on - between) > _UNSEEN * max(on, between) or not (on or sampler.timed)
+
+
+def _total_size(values: Array, outside: NDArray[np.bool_] | None, shape: tuple[int, ...]) -> float:
+    """The sum of the sizes of a field's finite values, over the points of a block that are not `outside`."""
+    sizes = np.abs(values if outside is None else np.where(outside, 0, values))
+    repeats = math.prod(shape) // max(sizes.size, 1)
+    total = sizes.sum()
+    return repeats * (total if np.isfinite(total) else sizes.sum(where=np.isfinite(sizes)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -40,9 +41,9 @@ class Boxes:
     def ndim(self) -> int:
         return len(self.low)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(*map(np.shape, [*self.low, *self.high]))
+        return np.broadcast(*self.low, *self.high).shape
 
     @property
     def centres(self) -> Points:
@@ -74,7 +75,7 @@ class Boxes:
         if 0 in self.shape:
             return self
         one = (1,) * len(self.shape)
-        anywhere = [np.reshape(np.ravel(x)[:1], one) for x in self.centres]
+        anywhere = [np.asarray(x).ravel()[:1].reshape(one) for x in self.centres]
 
         def reduced(points: Points) -> list[Array]:
             return [x if axis in axes else anywhere[axis] for axis, x in enumerate(points)]
@@ -84,7 +85,7 @@ class Boxes:
     def slabs(self, size: int) -> Iterator[tuple[slice, Boxes]]:
         """Parts of about `size` boxes, each with its rows on the first axis of the arrays."""
         shape = self.shape
-        step = max(size * shape[0] // max(int(np.prod(shape)), 1), 1)
+        step = max(size * shape[0] // max(math.prod(shape), 1), 1)
 
         def part(points: Points, rows: slice) -> list[Array]:
             return [x[rows] if np.ndim(x) == len(shape) and len(x) > 1 else x for x in points]

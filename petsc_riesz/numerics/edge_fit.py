@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import float64
+from scipy.linalg import lapack
 
 from ..loops.jit import array, kernel
 from .grid import Array, points_where
@@ -162,13 +163,16 @@ def _tables(s: float, near: float, count: int) -> Array:
 
     With skew, the factor 1 - near + near z of the scheme's average belongs to this side, and is divided out.
     """
-    j = np.arange(count)
-    parts = np.array([np.cumprod(np.r_[1, (j[:-1] + p) / (j[:-1] + 1)]) for p in (1 + s, s)])
+    j, tables = np.arange(count, dtype=float), np.ones((3, count))
+    parts = tables[:2]
+    parts[:, 1:] = (j[:-1] + [[1 + s], [s]]) / j[1:]
+    parts.cumprod(axis=1, out=parts)
     if near:
-        from scipy.linalg import solve_banded
-
-        parts = solve_banded((1, 0), np.outer([1 - near, near], np.ones(count)), parts.T).T
-    return np.ascontiguousarray(np.c_[math.gamma(1 + s) * parts.T, (j + _MIDDLE) ** -s])
+        bands = np.broadcast_to([[1 - near], [near]], (2, count))
+        parts[:] = lapack.dtbtrs(bands, parts.T, uplo="L")[0].T
+    parts *= math.gamma(1 + s)
+    tables[2] = (j + _MIDDLE) ** -s
+    return tables.T.copy()
 
 
 @kernel(

@@ -68,16 +68,15 @@ class SpatialField:
         """The harmonic mean on the line through each box's centre."""
         return self.mean(boxes.seen_along(self.axes).flattened(set(range(boxes.ndim)) - {axis}), -1)
 
-    def conductance(self, boxes: Boxes, axis: int) -> Array:
+    def conductance(self, boxes: Boxes, axis: int, centres: Array | None = None) -> Array:
         """For a flow along an axis: the harmonic mean along it, and the arithmetic mean across it.
 
         Jumps that are parallel to the axis part a box into columns, and each column counts by its centre line.
+        A caller that has the means `along_centres` may pass them.
         """
         boxes = boxes.seen_along(self.axes)
-        whole, columns = (
-            self.along_centres(boxes, axis),
-            replace(self, jumps=self.jumps.parallel_to(axis)).leaves(boxes),
-        )
+        whole = self.along_centres(boxes, axis) if centres is None else centres
+        columns = replace(self, jumps=self.jumps.parallel_to(axis)).leaves(boxes)
         if not len(columns):
             return whole
         return columns.placed(columns.mean(self.along_centres(columns.boxes, axis)), whole, boxes.shape)

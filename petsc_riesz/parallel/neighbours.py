@@ -40,9 +40,14 @@ class Neighbours:
 
     def at_lags(self, values: Any) -> NDArray:
         """At each lag from -depth to depth, and 0 past the grid: [lag, z, y, x]."""
-        block, place = self.widened(values), -1 - self._axis
+        place, count = -1 - self._axis, len(self._partition.box[self._axis])
+        if self.shared or self._wraps:
+            block = self.widened(values)
+            reached = block.shape[place]
+        else:  # then the assignment below does all that is needed
+            block, reached = np.array(values, copy=None, ndmin=len(self._partition.shape)), count
         shape = list(block.shape)
-        shape[place] = len(self._partition.box[self._axis]) + 2 * self._depth
+        shape[place] = count + 2 * self._depth
         padded = np.zeros(shape, block.dtype)
-        padded[stretch(self._axis, self._depth - self.before, block.shape[place])] = block
+        padded[stretch(self._axis, self._depth - self.before, reached)] = block
         return at_lags(padded, self._axis, self._depth)

@@ -82,7 +82,7 @@ class Sampler:
 
     def elsewhere(self, coordinates: Points, t: float = 0.0, **unknowns: Array) -> Array:
         """The values at other points. A `gridded` field has those of the nearest one, and 0 beyond the grid."""
-        shape = np.broadcast_shapes(*map(np.shape, coordinates))
+        shape = np.broadcast(*coordinates).shape
         if not all(shape):
             return np.zeros(shape)
         if self.gridded:

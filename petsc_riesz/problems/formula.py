@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import warnings
 from collections.abc import Collection
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from ..errors import InputError, suggestion
-from .terms import BRANCHES, MAX_DEPTH, WHOLE_POWERS, Chain, Function, Term, Truth
+from .terms import BRANCHES, MAX_DEPTH, WHOLE_POWERS, Chain, Function, Term, Truth, finite_or_zero
 
 MAX_LENGTH = 4000  # characters
 
@@ -56,7 +56,7 @@ _COMPARISONS: dict[type, Function] = {
 def _tie_neighbours(*operands: tuple[Any, Any]) -> list[Any]:
     tied = [operands[0][0]]
     for (before, blur), (value, error) in pairwise(operands):
-        close = np.abs(value - before) <= np.nan_to_num(2 * (blur + error), posinf=0)
+        close = np.abs(value - before) <= finite_or_zero(2 * (blur + error))
         tied.append(np.where(close, tied[-1], value))
     return tied
 
@@ -86,6 +86,12 @@ def parse(text: str, variables: Collection[str], unknowns: Collection[str] = ())
 
     Comparisons allow for rounding, unless they depend on one of the `unknowns`.
     """
+    return _parsed(text, tuple(variables), frozenset(unknowns))
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str, variables: tuple[str, ...], unknowns: frozenset[str]) -> Term:
+    """A run reads some formulas several times, and a fit reads all of them for each of its runs."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"the formula has {len(text)} characters: the limit is {MAX_LENGTH}")
     source = " ".join(text.split()).replace("^", "**")
@@ -93,7 +99,7 @@ def parse(text: str, variables: Collection[str], unknowns: Collection[str] = ())
         raise InputError("the formula holds a #: put comments outside it" if source else "the formula is empty")
     try:
         with warnings.catch_warnings(action="error"):
-            return _term(ast.parse(source, mode="eval").body, variables, frozenset(unknowns))
+            return _term(ast.parse(source, mode="eval").body, variables, unknowns)
     except SyntaxError as error:
         start = max((error.offset or 1) - 12, 0)
         raise InputError(f"cannot read the formula near {source[start : start + 24]!r}: {error.msg}") from None

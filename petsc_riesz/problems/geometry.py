@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Geometry:
     def __init__(self, term: Term, grid: Grid, constants: Mapping[str, Any], unknowns: Collection[str] = ()) -> None:
         """The term's variables are the coordinates, the `constants`, t and the `unknowns`."""
         self.axes, self._term, self._unknowns = axes_of(term), term, frozenset(unknowns)
-        self._constants, self._trial = constants, {**_trial(grid, unknowns), **constants}
+        self._constants, self._grid = constants, grid
         self._formula = self._read(constants)
         self.is_formula = self._formula is not None
         if self._formula is None:
@@ -47,6 +48,11 @@ class Geometry:
         else:
             self.may_jump = bool(self._formula)
             self.moves = any("t" in switch.level.variables for switch in self._formula.all)
+
+    @cached_property
+    def _trial(self) -> dict[str, Any]:
+        """Values at which a function is tried out. A formula needs none."""
+        return {**_trial(self._grid, self._unknowns), **self._constants}
 
     @property
     def tree(self) -> Term | None:

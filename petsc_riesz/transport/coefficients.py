@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -18,7 +18,7 @@ from .domain import Domain, Side
 _CONTINUOUS = 0.05  # of the greatest speed: by the edge, a formula that strays further has left the domain's own flow
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Coefficient:
     """Its arrays broadcast against this rank's block, and are 0 outside the domain. All methods are collective.
 
@@ -29,6 +29,7 @@ class Coefficient:
 
     values: Any
     field: SpatialField | None = None
+    _links: dict[tuple[Domain, int], list[Array]] = dataclasses.field(default_factory=dict, init=False)
 
     @property
     def varies(self) -> bool:
@@ -52,6 +53,11 @@ class Coefficient:
 
         A link leads to a neighbour or to an absorbing edge. At any other end there is only half of one.
         """
+        if (domain, axis) not in self._links:
+            self._links[domain, axis] = self._harmonic_means(domain, axis)
+        return self._links[domain, axis]
+
+    def _harmonic_means(self, domain: Domain, axis: int) -> list[Array]:
         sides = domain.sides(axis)
         halves = [self._on_half_link(domain, axis, side) for side in sides]
         links = []
@@ -73,11 +79,11 @@ class Coefficient:
         middle = np.clip(start + step * side.to_edge(1.0) / 2, within.low[axis], within.high[axis])
         stretches = Boxes(stretches.low, stretches.high, replaced(cells.centres, axis, middle))
         with together(domain.partition.comm):
-            conductances = self._checked(self.field.conductance(stretches, axis), domain)
-            if not self.field.jumps.parallel_to(axis):
-                return conductances
-            centres = self._checked(self.field.along_centres(stretches, axis), domain)
-        return _handed_over(conductances, centres, domain, self.field.axes - {axis})
+            centres = self.field.along_centres(stretches, axis)
+            conductances = self._checked(self.field.conductance(stretches, axis, centres), domain)
+        if not self.field.jumps.parallel_to(axis):
+            return conductances
+        return _handed_over(conductances, self._checked(centres, domain), domain, self.field.axes - {axis})
 
     def on_faces(self, domain: Domain, axis: int) -> list[Array]:
         """As a velocity: its mean over the face below each point, and over the one above.

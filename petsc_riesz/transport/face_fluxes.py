@@ -103,7 +103,8 @@ def _added_diffusion(rate: Any, drawn: Array) -> Array:
     """
     unit = np.maximum(rate, drawn)
     unit = np.where(unit > 0, unit, 1)
-    return unit * np.sqrt(np.hypot(np.square(rate / unit), np.square(drawn / unit))) - rate
+    fourth_powers = np.square(np.square(rate / unit)) + np.square(np.square(drawn / unit))
+    return unit * np.sqrt(np.sqrt(fourth_powers)) - rate
 
 
 def _shortfall(rate: Any, drawn: Array) -> Array:

@@ -30,6 +30,8 @@ def _piles_up_constants(law: Law, diffusivity: Coefficient) -> bool:
     """Whether the conservative form would do so without bound as the grid is refined, where the flux form exists."""
     if not (law.skewed and law.order > 1):
         return False
+    if diffusivity.field and law.axis not in diffusivity.field.axes and law.domain.live is None:
+        return False
     below, above = diffusivity.on_links(law.domain, law.axes[0])
     differs = np.abs(above - below) > _ROUNDING * above
     return law.domain.partition.comm.allreduce(bool(differs.any()), MPI.LOR)

@@ -84,7 +84,7 @@ def test_constant_things_are_computed_once(method):
 
     problem = riesz.Problem(orders=1.5, capacity=capacity, source="t", end=0.3, steps=7, method=method)
     riesz.solve(problem, 9, observers=[Watcher()])
-    assert len(calls) == 5  # once for the steps, twice to look for jumps, and twice to see that the grid resolves it
+    assert len(calls) == 4  # once for the steps, twice to look for jumps, and once to see that the grid resolves it
     assert len(set(operators[2:])) == 1
 
 
