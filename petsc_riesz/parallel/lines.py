@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from mpi4py import MPI
@@ -43,29 +44,28 @@ class Lines:
         self.count = len(planes) * len(columns)
 
         self._comm = private(partition.comm)
-        self._in_block: list[tuple[MPI.Datatype, int]] = []
-        self._in_lines: list[tuple[MPI.Datatype, int]] = []
+        self._in_block: list[_Part] = []
+        self._in_lines: list[_Part] = []
         for other in set(range(count)) - {place}:
             rank = partition.comm.rank + (other - place) * math.prod(partition.ranks[:axis])
             self._in_block += _part(self.shape, (shares[other][0], range(n), shares[other][1]), rank)
             stretch = range(len(planes)), range(*cuts[other : other + 2]), range(len(columns))
             self._in_lines += _part(self.whole.shape, stretch, rank)
-        weakref.finalize(self, _free, [datatype for datatype, _ in self._in_block + self._in_lines])
+        weakref.finalize(self, _free, [part.datatype for part in self._in_block + self._in_lines])
 
     def gather(self, block: Array) -> InFlight:
         """Collective. Start to fill `whole`, but for the gap."""
-        return self._move(block, self._in_block, self.whole, self._in_lines)
+        return self._move(block.reshape(self.shape), self._in_block, self.whole, self._in_lines)
 
     def scatter(self, block: Array) -> InFlight:
         """Collective. Start to fill the block from every rank's `whole`, but for `mine`."""
         return self._move(self.whole, self._in_lines, block, self._in_block)
 
-    def _move(self, source: Array, outgoing: list, target: Array, incoming: list) -> InFlight:
-        receives, sends = (
-            [((array, 1, datatype), rank) for datatype, rank in parts]
-            for array, parts in ((target, incoming), (source, outgoing))
-        )
-        return InFlight(self._comm, "Transpose", receives, sends, sum(datatype.size for datatype, _ in outgoing))
+    def _move(self, source: Array, outgoing: list[_Part], target: Array, incoming: list[_Part]) -> InFlight:
+        receives = [((target, 1, part.datatype), part.rank) for part in incoming]
+        # Within a node, MPICH 5.0 loses 64 bytes with each message whose sender's datatype has gaps.
+        sends = [(np.ascontiguousarray(source[part.slices]), part.rank) for part in outgoing]
+        return InFlight(self._comm, "Transpose", receives, sends, sum(packed.nbytes for packed, _ in sends))
 
     def collected(self, block: Array) -> Array:
         """Collective. A copy of this rank's lines, without a gap."""
@@ -89,10 +89,19 @@ class Lines:
         return block
 
 
-def _part(shape: Sequence[int], part: Sequence[range], rank: int) -> list[tuple[MPI.Datatype, int]]:
+class _Part(NamedTuple):
+    """What an array exchanges with one other rank."""
+
+    slices: tuple[slice, ...]
+    datatype: MPI.Datatype
+    rank: int
+
+
+def _part(shape: Sequence[int], part: Sequence[range], rank: int) -> list[_Part]:
     if not all(part):
         return []
-    return [(MPI.DOUBLE.Create_subarray(shape, list(map(len, part)), [each.start for each in part]).Commit(), rank)]
+    datatype = MPI.DOUBLE.Create_subarray(shape, list(map(len, part)), [each.start for each in part]).Commit()
+    return [_Part(tuple(slice(each.start, each.stop) for each in part), datatype, rank)]
 
 
 def _free(types: Sequence[MPI.Datatype]) -> None:
