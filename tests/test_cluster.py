@@ -9,18 +9,20 @@ from functools import partial
 
 import pytest
 from launch import ROOT, run
+from memory_use import needs_glibc
 
 import petsc_riesz as riesz
 from petsc_riesz.parallel.partition import Partition
 from petsc_riesz.plugin import machine
 
 ROUNDS = """
-import gc, psutil, petsc_riesz as riesz
+import gc, memory_use, petsc_riesz as riesz
 from petsc4py import PETSc
 
 gc.disable()  # nothing may wait for the collector
 choices = ["MultigridPC", "MultigridPC -riesz_levels galerkin", "TauPC", "FastDiagonalizationPC"]
-for round in range(240):
+readings = []
+for round in range(201):
     PETSc.Options().delValue("riesz_levels")
     PETSc.Options().insertString(f"-pc_python_type petsc_riesz.{choices[round % 4]}")
     mat = riesz.create_operator(riesz.Grid((70, 61)), (1.3, 1.6), shift=lambda x, y: x + y)
@@ -31,8 +33,9 @@ for round in range(240):
     ksp.solve(b, x)
     for owned in (ksp, mat, x, b):
         owned.destroy()
-    if round in (39, 239):
-        PETSc.Sys.Print(PETSc.COMM_WORLD.tompi4py().allreduce(psutil.Process().memory_info().rss))
+    if round % 40 == 0:
+        readings.append(memory_use.held())
+PETSc.Sys.Print(*map(max, zip(*PETSc.COMM_WORLD.tompi4py().allgather(memory_use.growth(readings, 40)))))
 """
 
 
@@ -43,9 +46,11 @@ def output(*arguments, **keywords):
 
 
 @pytest.mark.slow
+@needs_glibc
 def test_200_rounds_leave_memory_flat():
-    before, after = map(int, output(2, "python", "-c", ROUNDS).split())
-    assert after - before < 3 * 2**20
+    size, objects = map(float, output(2, "python", "-c", ROUNDS, cwd=ROOT / "tests").split())
+    assert size < 1000  # bytes in a round; the smallest Vec takes 3,000
+    assert objects < 0.2  # one in every fourth round is a leak of one preconditioner's
 
 
 def messages(ranks, *shape):

@@ -16,6 +16,7 @@ import numpy as np
 import psutil
 import pytest
 from launch import ENVIRONMENT, ROOT, mpiexec, run
+from memory_use import needs_glibc
 
 
 @pytest.fixture
@@ -210,24 +211,28 @@ r.solve(r.Problem(orders=2, end=1, steps=4, method="beuler"), 5, observers=[r.Pr
 
 
 MEMORY = """
-import resource
+import memory_use
 import petsc_riesz as riesz
 
-class Peaks(riesz.Observer):
+class Readings(riesz.Observer):
     def record(self, run):
-        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        if run.step % (steps // 5) == 0:
+            readings.append(memory_use.held())
 
 for reaction, steps in [(None, 1000), ("-u^3", 400)]:
-    peaks = []
-    fields = {"capacity": "1 + x*t", "source": "sin(9*t)", "reaction": reaction}
-    riesz.solve(riesz.Problem(orders=1.5, end=1, steps=steps, method="beuler", **fields), (48, 40), observers=[Peaks()])
-    assert peaks[-1] - peaks[100] < 1024, peaks[::100]  # KiB; a leak of one slab a step gives 2300 or more
+    readings, fields = [], {"capacity": "1 + x*t", "source": "sin(9*t)", "reaction": reaction}
+    problem = riesz.Problem(orders=1.5, end=1, steps=steps, method="beuler", **fields)
+    riesz.solve(problem, (48, 40), observers=[Readings()])
+    size, _ = memory_use.growth(readings, steps // 5)
+    assert size < 1000, readings  # bytes in a step, with its row of the series; the smallest Vec takes 3,000
 """
 
 
 @pytest.mark.slow
+@needs_glibc
 def test_memory_stays_flat_over_1000_steps():
-    done = run(2, "python", "-m", "mpi4py", "-c", MEMORY, env={"MPIR_CVAR_ENABLE_HEAVY_YIELD": "0"})
+    variables = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "0"}
+    done = run(2, "python", "-m", "mpi4py", "-c", MEMORY, cwd=ROOT / "tests", env=variables)
     assert done.returncode == 0, done.stderr
 
 
