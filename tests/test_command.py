@@ -176,12 +176,14 @@ LONG = "solve plume -riesz_n 47,31 -riesz_steps 150 -ts_type bdf -riesz_every 7"
 def test_a_killed_run_resumes_on_other_ranks(command, tmp_path):
     command(f"{LONG} -riesz_output whole.h5")
     line = f"{LONG} -riesz_output u.h5 -riesz_checkpoint run.chk"
-    for ranks, how, frame, more in [
-        (2, signal.SIGTERM, 14, ""),
-        (2, signal.SIGUSR1, 35, ""),
-        (2, signal.SIGINT, 56, ""),
-        (1, signal.SIGKILL, 77, "1e-9"),
+    for ranks, how, more in [
+        (2, signal.SIGTERM, ""),
+        (2, signal.SIGUSR1, ""),
+        (2, signal.SIGINT, ""),
+        (1, signal.SIGKILL, "1e-9"),
     ]:
+        frames = [int(path.stem.split("-")[1]) for path in tmp_path.glob("run.chk.frames/frame-*.npy")]
+        frame = max(frames, default=0) // 7 * 7 + 14  # one that only this run can write, however far the last one got
         words = mpiexec(ranks, "petsc-riesz", *line.split(), "-riesz_checkpoint_seconds", more or "600")
         process = subprocess.Popen(words, cwd=tmp_path, env=ENVIRONMENT, stdin=subprocess.DEVNULL)
         while not (tmp_path / f"run.chk.frames/frame-{frame}.npy").exists() and process.poll() is None:
