@@ -20,7 +20,7 @@ def test_a_problem_in_time_meets_its_tolerance(seed):
 FAMILIES = [family for family in random_families.FAMILIES if family not in ("chain", "readings")]
 
 
-@pytest.mark.seeds(2, quick=[])
+@pytest.mark.seeds(2, quick=[1])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_meets_its_tolerance_at_all_checks(family, seed):
     study = random_families.draw(family, seed)
