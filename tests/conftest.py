@@ -1,12 +1,30 @@
 """Fixtures that every test shares."""
 
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    text = "run only every Nth case of each test, beginning with its first, unless it is marked layout"
+    parser.addoption("--every", type=int, default=1, metavar="N", help=text)
+
+
+@pytest.hookimpl(trylast=True)  # after -m and -k have chosen
+def pytest_collection_modifyitems(config, items):
+    seen, kept, dropped = Counter(), [], []
+    for item in items:
+        test = item.path, item.originalname
+        wanted = seen[test] % config.getoption("every") == 0 or item.get_closest_marker("layout")
+        (kept if wanted else dropped).append(item)
+        seen[test] += 1
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 def pytest_generate_tests(metafunc):
