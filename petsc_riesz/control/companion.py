@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..config.settings import Settings
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..implicit.solvers import Solvers
 from ..numerics.grid import Array
 from ..stepping.choose import stepper_for

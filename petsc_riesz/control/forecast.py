@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..equation.equation import Equation
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..numerics.grid import Array
 
 

@@ -7,7 +7,7 @@ from abc import abstractmethod
 
 from petsc4py import PETSc
 
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..errors import ConvergenceError
 from ..implicit.solver import Solver
 from ..numerics.grid import Array

@@ -8,7 +8,7 @@ from dataclasses import asdict
 import numpy as np
 
 from ..equation.instability import Instability, Noise
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..implicit.newton import Goal
 from ..implicit.system import NEGLIGIBLE
 from ..numerics.grid import Array

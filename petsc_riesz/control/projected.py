@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..implicit.solver import Solver
 from ..implicit.system import NEGLIGIBLE
 from ..numerics.grid import Array

@@ -11,7 +11,7 @@ from mpi4py import MPI
 
 from ..numerics.grid import Array
 from .equation import Equation
-from .reaction import sizes
+from .states import sizes
 
 _NOISE = 2e-15  # what a transform leaves everywhere, relative to the largest value
 _DECADES = 16

@@ -15,12 +15,13 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..numerics.grid import Array
-from ..numerics.stiffness import COEFFICIENTS
 from ..parallel.agree import extremes, together
+from ..problems.fields import Sampler
+from ..problems.history import History
 from .equation import Equation
 from .fields import Fields
 from .ranges import Range
-from .reaction import sizes
+from .states import sizes
 
 _OUTWARD = np.array([[-1.0], [1.0]])  # borders are indexed [side, species], with the low side first
 _TIMES = 16  # evenly spread, beside those at which a field peaks or switches
@@ -31,7 +32,7 @@ _BEYOND = np.geomspace(1e-3, 1e3, 7)  # distances from the box, in its widths, a
 _ALONG = 17  # samples of the exterior along a side of the box
 
 
-def guaranteed_range(equation: Equation, end: float) -> Range | None:
+def guaranteed_range(equation: Equation, history: History, end: float) -> Range | None:
     """Collective. None if there is no border, or no need of one.
 
     There is no need if the scheme keeps the range by itself, or if the reaction is linear, since that
@@ -40,7 +41,7 @@ def guaranteed_range(equation: Equation, end: float) -> Range | None:
     may_leave = any(own.stiffness.one_sided and not own.stiffness.scheme.monotone for own in equation.fields)
     if not (may_leave and equation.reaction):
         return None
-    search = _Search(equation, end)
+    search = _Search(equation, history, end)
     if search.reaction_is_linear():
         return None
     borders = search.invariant_borders()
@@ -53,19 +54,22 @@ def guaranteed_range(equation: Equation, end: float) -> Range | None:
 class _Search:
     """It starts from the range of the data, and moves each border out until it holds. All methods are collective."""
 
-    def __init__(self, equation: Equation, end: float) -> None:
+    def __init__(self, equation: Equation, history: History, end: float) -> None:
         self._equation, self._end = equation, end
         self._initial = np.broadcast_to(equation.initial(), equation.shape)
-        self._times = self._telling_times()
+        self._times = self._telling_times(history)
         self._data = np.transpose([self._range_of_data(*each) for each in zip(equation.fields, self._initial)])
         self.scale = self._scales()
 
-    def _telling_times(self) -> list[float]:
-        if not any(own.timed for own in self._equation.fields):
+    def _telling_times(self, history: History) -> list[float]:
+        """One between any two switches, and one in each peak."""
+        if not self._equation.timed:
             return [0.0]
-        history = self._equation.history(self._end, self._initial)
         breaks = sorted({*np.linspace(0, self._end, _TIMES + 1), *history.switches})
         return [*((start + stop) / 2 for start, stop in pairwise(breaks)), *(sum(peak) / 2 for peak in history.peaks)]
+
+    def _times_of(self, sampler: Sampler) -> list[float]:
+        return self._times if sampler.timed else [0.0]
 
     def _range_of_data(self, own: Fields, initial: Array) -> tuple[float, float]:
         """That of the initial and the exterior data. What is put in at a point or through a wall has no bound."""
@@ -78,12 +82,16 @@ class _Search:
             elif equation.domain.absorbs:
                 values.append(np.zeros(1))
             for sampler in () if own.is_robin else own.fluxes.values():
-                inputs += map(sampler, self._times if sampler.timed else [0.0])
+                inputs += map(sampler, self._times_of(sampler))
         low, high = extremes(np.concatenate([each.ravel() for each in values]), equation.comm)
         least, most = extremes(np.concatenate([each.ravel() for each in inputs]), equation.comm)
-        if not _keeps_constants(own):
+        if equation.moves or not own.transport(0.0).traits.keeps_constants:
             low, high = _zero_or_none(np.array([[low], [high]])).ravel()
-        return -math.inf if least < 0 else low, math.inf if most > 0 else high
+        if least < 0:
+            low = -math.inf
+        if most > 0:
+            high = math.inf
+        return low, high
 
     def _released(self, own: Fields) -> Array:
         names = self._equation.names
@@ -98,7 +106,7 @@ class _Search:
             beyond = (high - low) * _BEYOND
             axes.append(np.concatenate([low - beyond, np.linspace(low, high, _ALONG), high + beyond]))
         points = np.meshgrid(*axes, indexing="ij", sparse=True)
-        samples = (sampler.elsewhere(points, t) for t in (self._times if sampler.timed else [0.0]))
+        samples = (sampler.elsewhere(points, t) for t in self._times_of(sampler))
         return [np.array([values.min(), values.max()]) for values in (np.nan_to_num(each) for each in samples)]
 
     @np.errstate(all="ignore")
@@ -176,12 +184,6 @@ class _Search:
 def _zero_or_none(borders: Array) -> Array:
     """Each border moved out to 0, or to infinity if it lies beyond 0."""
     return np.where(_OUTWARD * borders <= 0, 0.0, _OUTWARD * math.inf)
-
-
-def _keeps_constants(own: Fields) -> bool:
-    """Whether its transport is sure to, at all times."""
-    changes = any(sampler.timed for key, sampler in own.samplers.items() if key.startswith(COEFFICIENTS))
-    return not changes and own.transport(0.0).traits.keeps_constants
 
 
 def _finite(values: Array) -> Array:

@@ -17,8 +17,7 @@ from .fields import Agreement, Fields
 from .ramps import Ramps
 from .ranges import Range
 from .robin import Robin
-from .states import Function, Species, with_species
-from .states import sizes as sizes
+from .states import Function, Species, sizes, with_species
 from .walls import Wall
 
 _GREATEST = 1e120  # an explicit step takes a greater value for an overflow, and cuts it off

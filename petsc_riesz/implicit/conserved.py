@@ -13,7 +13,7 @@ from petsc4py import PETSc
 
 from ..equation.determined import reaction_changes
 from ..equation.equation import Equation
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..errors import ConvergenceError
 from ..numerics.grid import Array
 from ..plugin.conditioning import ROUNDOFF, TOLERABLE

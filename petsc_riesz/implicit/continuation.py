@@ -8,7 +8,8 @@ import numpy as np
 from petsc4py import PETSc
 
 from ..equation.equation import Equation
-from ..equation.reaction import own_slopes, sizes
+from ..equation.reaction import own_slopes
+from ..equation.states import sizes
 from .newton import Goal, Newton, Stage
 from .rounding import check_rounding
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from petsc4py import PETSc
 
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..numerics.grid import Array
 from .forcing import Forcing
 from .guess import Guess

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from mpi4py import MPI
 
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..numerics.grid import Array
 from .system import NEGLIGIBLE
 

@@ -11,7 +11,8 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from ..equation.reaction import own_slopes, sizes
+from ..equation.reaction import own_slopes
+from ..equation.states import sizes
 from ..numerics.grid import Array
 from .system import System
 

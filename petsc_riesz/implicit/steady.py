@@ -9,7 +9,8 @@ from petsc4py import PETSc
 from ..config.settings import Settings
 from ..equation.determined import check_determined
 from ..equation.equation import Equation
-from ..equation.reaction import own_slopes, sizes
+from ..equation.reaction import own_slopes
+from ..equation.states import sizes
 from ..errors import ConvergenceError
 from .closed import Closed
 from .conserved import keeps_a_total, settle

@@ -9,7 +9,8 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..equation.equation import Equation
-from ..equation.reaction import own_slopes, sizes
+from ..equation.reaction import own_slopes
+from ..equation.states import sizes
 from ..numerics.grid import Array
 from ..plugin.operator import Operator
 from .jacobian import Blocks, pivots

@@ -10,7 +10,7 @@ import numpy as np
 from mpi4py import MPI
 
 from ..equation.equation import Equation
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..numerics.grid import Array
 from ..numerics.signals import Signal
 from ..parallel.agree import extremes, together

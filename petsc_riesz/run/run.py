@@ -14,12 +14,13 @@ from ..config.settings import Settings
 from ..control.in_time import Course, InTime
 from ..control.integrator import Integrator
 from ..control.integrators import first_integrator, resumed
+from ..control.marching import Marching
 from ..control.steady import Steady
 from ..control.timing import Timing
 from ..equation.determined import check_determined
 from ..equation.equation import Equation
 from ..equation.maximum_principle import guaranteed_range
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..errors import ConvergenceError, InputError
 from ..implicit.rounding import check_rounding
 from ..implicit.solvers import Solvers
@@ -67,8 +68,8 @@ class Run:
         self.integrator = self._first_integrator(cleanup)
         cleanup.callback(lambda: self.integrator.destroy())
         self._check_fields()
-        if self.timing:
-            equation.reaction.keep_within(guaranteed_range(equation, self.end))
+        if isinstance(self.integrator, Marching):  # a problem that is projected is linear
+            equation.reaction.keep_within(guaranteed_range(equation, self.integrator.course.history, self.end))
         self.series = Series(equation)
         self._sent = bytes_sent()
         self._checked = 0.0  # the time of the latest check on rounding

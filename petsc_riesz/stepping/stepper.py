@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..equation.equation import Equation
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..implicit.newton import Goal
 from ..implicit.solver import Solver
 from ..implicit.solvers import Solvers

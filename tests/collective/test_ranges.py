@@ -33,8 +33,12 @@ def equation_of(keys):
     return Equation(problem, Partition.best(MPI.COMM_WORLD, problem.grid.shape))
 
 
+def range_of(equation):
+    return guaranteed_range(equation, equation.history(1, equation.initial()), 1)
+
+
 def borders(keys):
-    found = guaranteed_range(equation_of(keys), keys["end"])
+    found = range_of(equation_of(keys))
     return found and list(zip(found.low.ravel(), found.high.ravel()))
 
 
@@ -75,7 +79,7 @@ def test_a_border_is_found_only_where_the_equation_keeps_it(keys, expected):
 
 def test_the_reaction_changes_only_where_it_drives_u_further_out():
     equation = equation_of(DRIFTING)
-    equation.reaction.keep_within(guaranteed_range(equation, 1))
+    equation.reaction.keep_within(range_of(equation))
     for u, expected in [(0.3, 0.21), (1.5, -0.75), (-0.5, 0)]:
         assert np.allclose(equation.reaction(0, np.full(equation.shape, u)), expected, atol=1e-5)
 
