@@ -99,9 +99,9 @@ class Reaction:
         return value
 
     def at_points(self, t: float, u: Array) -> Array:
-        """The values at the points themselves, where the scheme takes means over the cells."""
+        """As it is stated, at the points themselves, where the scheme takes means over the cells."""
         pointwise: Any = copy(self)
-        pointwise._robins = []
+        pointwise._robins, pointwise._range = [], None
         pointwise._samplers = {row: sampler.at_points for row, sampler in self._samplers.items()}
         return pointwise(t, u)
 

@@ -82,6 +82,8 @@ def test_the_reaction_changes_only_where_it_drives_u_further_out():
     equation.reaction.keep_within(range_of(equation))
     for u, expected in [(0.3, 0.21), (1.5, -0.75), (-0.5, 0)]:
         assert np.allclose(equation.reaction(0, np.full(equation.shape, u)), expected, atol=1e-5)
+    # A checkpoint knows its problem by these values, whatever range a release of the package finds.
+    assert np.allclose(equation.reaction.at_points(0, np.full(equation.shape, -0.5)), -0.75)
 
 
 @pytest.mark.slow
