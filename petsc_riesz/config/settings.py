@@ -87,9 +87,11 @@ class Settings:
         return replace(self, **values)
 
     def with_options(self, prefix: str | None = None) -> Settings:
-        """A copy in which the options under this prefix have had the last word."""
+        """The same, but that the options under this prefix have had the last word."""
         given, settings = options.read(prefix), self
         petsc = database.listed(prefix, database.SOLVER_STEMS)
+        if not (given or petsc):
+            return self
         petsc |= {name: database.text(f"{prefix or ''}{name}") or "" for name in petsc.keys() & TIMING_OPTIONS}
         if given.get("paper"):
             preset = vars(Settings.paper())

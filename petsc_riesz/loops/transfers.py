@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from numba import boolean, float32, float64, int64
 from numba.types import NamedTuple as Record
+from numba.types import Tuple
 from numpy.typing import NDArray
 
 from .jit import Array, Pointer, array, helper, kernel, pointer
@@ -37,31 +38,23 @@ _INDICES, _WEIGHTS = array(2, dtype=int64), array(2)
 _TAPS = Record((_INDICES, int64, _INDICES, _WEIGHTS, _INDICES, _WEIGHTS, _WEIGHTS, int64, boolean, boolean), Taps)
 
 
-class Halving(NamedTuple):
-    """An axis of n fine points and n // 2 coarse ones."""
-
-    n: int
-    ratio: float  # of the fine spacing to the coarse one
-    margin: float  # from the low end to the first point, in spacings
-    wraps: bool
-    # Between the last coarse point and each end, the interpolation follows the distance to this power. 0 is level.
-    low_exponent: float
-    high_exponent: float
-
-
-_HALVING = Record((int64, float64, float64, boolean, float64, float64), Halving)
+# An axis of n fine points: n, the fine spacing over the coarse one, the margin before the first point in spacings,
+# whether it wraps, and for each end the power of the distance that the interpolation follows there; 0 is level.
+Halving = tuple[int, float, float, bool, float, float]
+_HALVING = Tuple((int64, float64, float64, boolean, float64, float64))
 
 
 @helper
 def _weights(axis: Halving, i: int) -> tuple[float, float]:
     """At fine point i: those of the coarse points (i - 1) // 2 and the next."""
+    n, ratio, margin, wraps, low_exponent, high_exponent = axis
     below = (i - 1) >> 1
-    upper = (i + axis.margin) * axis.ratio - axis.margin - below
+    upper = (i + margin) * ratio - margin - below
     # On a periodic axis only the last point reaches around, and the first if n is even.
-    if below < 0 and not (axis.wraps and axis.n % 2 == 0):
-        return 0.0, abs(upper) ** axis.low_exponent
-    if below == axis.n // 2 - 1 and not (axis.wraps and i == axis.n - 1):
-        return abs(1 - upper) ** axis.high_exponent, 0.0
+    if below < 0 and not (wraps and n % 2 == 0):
+        return 0.0, abs(upper) ** low_exponent
+    if below == n // 2 - 1 and not (wraps and i == n - 1):
+        return abs(1 - upper) ** high_exponent, 0.0
     return 1 - upper, upper
 
 
@@ -77,12 +70,13 @@ def interpolation_taps(axis: Halving, start: int, indices: NDArray, weights: Arr
 @kernel((_HALVING, int64, _INDICES, _WEIGHTS))
 def restriction_taps(axis: Halving, start: int, indices: NDArray, weights: Array) -> None:
     """The same for the four fine points that each coarse one takes part in. They run on past the ends."""
+    n, _, _, wraps, _, _ = axis
     for tap in range(4):
         for point in range(indices.shape[1]):
             indices[tap, point] = i = 2 * (start + point) + tap - 1
-            within = 0 <= i < axis.n
-            lower, upper = _weights(axis, i if within else i % axis.n)
-            weights[tap, point] = (upper if tap < 2 else lower) if within or axis.wraps else 0.0
+            within = 0 <= i < n
+            lower, upper = _weights(axis, i if within else i % n)
+            weights[tap, point] = (upper if tap < 2 else lower) if within or wraps else 0.0
 
 
 @helper

@@ -71,10 +71,6 @@ class BandedLevel(Level):
         self._bands: dict[tuple[int, type], list[NDArray]] = {}
         self._blocks: dict[tuple[int, type], tuple[stencil.Block, NDArray]] = {}
 
-    @cached_property
-    def _shortfalls(self) -> list[dict[int, float]]:
-        return list(map(shortfalls, self._kernels))
-
     def _stiffening(self, number: int) -> float:
         """A factor on a strand, which makes up for what the finer levels do to this level's long waves.
 
@@ -82,8 +78,9 @@ class BandedLevel(Level):
         have done. Each sweep does about 1/diagonal.
         """
         kernel, excess, level = self._kernels[number], 0.0, self._finer
+        table = shortfalls(kernel.fine)
         while level is not None:
-            missed = level._shortfalls[number][kernel.n]
+            missed = table[level._kernels[number].halvings][kernel.halvings]
             excess, level = excess + missed * level.strands[number].mean * level._volume / level._mean, level._finer
         return 1 + _STIFFENING * excess
 

@@ -17,6 +17,8 @@ from ..parallel.events import event
 from ..parallel.partition import Partition
 from ..parallel.window import Window
 
+_ALONE = np.zeros((1, 1), np.int64), np.ones((1, 1))  # the taps of an axis that the grid lacks
+
 
 def _wrapped(span: range, n: int) -> NDArray:
     """Its indices on an axis of n points."""
@@ -86,11 +88,10 @@ class Transfer(Interpolation):
         window, spans = Window(source, wanted, target), [span(*pair) for pair in enumerate(target.box)]
         (first, along), *others = (self._taps(axis, points, down) for axis, points in enumerate(target.box))
         lists = [
-            (np.maximum(np.minimum(index, each.stop - 1) - each.start, 0).T.copy(), weights.T.copy())
+            (np.maximum(np.minimum(index.T, each.stop - 1, order="C") - each.start, 0), weights.T.copy())
             for (index, weights), each in zip(others, spans[1:])
         ]
-        alone = np.zeros((1, 1), np.int64), np.ones((1, 1))
-        planes, lines = lists[-1] if lists else alone, lists[0] if len(lists) > 1 else alone
+        planes, lines = [*lists[::-1], _ALONE, _ALONE][:2]
         offset = self._read(0, target.box[0], down).start - spans[0].start
         wraps = whole_rows and self._ends[0].wraps
         odd = target.box[0].start % 2 == 1
@@ -104,7 +105,7 @@ class Transfer(Interpolation):
         if not self._halved[axis]:
             return np.arange(points.start, points.stop)[None], np.ones((1, len(points)))
         low, high = (float(self._exponents[axis] * end.absorbs) for end in ends)
-        halving = transfers.Halving(n, ends.cells(n // 2) / ends.cells(n), ends.low.margin, ends.wraps, low, high)
+        halving = n, ends.cells(n // 2) / ends.cells(n), ends.low.margin, ends.wraps, low, high
         fill, count = (transfers.restriction_taps, 4) if down else (transfers.interpolation_taps, 2)
         indices, weights = np.empty((count, len(points)), np.int64), np.empty((count, len(points)))
         fill(halving, points.start, indices, weights)

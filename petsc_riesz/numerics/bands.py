@@ -13,50 +13,45 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from ..loops.stencil import REACH
 from .coarsening import LevelKernel
 from .grid import Array
+from .kernels import Kernel
 
 _LONGEST_WAVE = np.pi / 8  # that the smoother and the residual still matter for
 _DISTANCES, _LAGS = np.arange(1.0, REACH + 1), np.arange(-REACH, REACH + 1.0)
 _SPREAD = np.linspace(1, 0, 32)
 
 
-@lru_cache(maxsize=1024)
 def band(kernel: LevelKernel) -> Array:
     """The coefficients of u at -REACH to REACH points further on, fitted to the level's symbol.
 
     The fit is exact at the longest wave on the axis, and has the least relative error on the short ones.
     """
-    lowest = kernel.longest_wave
-    theta, springs, differences = _short_waves(min(max(lowest, _LONGEST_WAVE), np.pi / 4))
-    symbol, longest_springs = kernel.symbol(np.concatenate(([lowest], theta))), _springs(lowest)
-    weights = np.abs(symbol[-1] / symbol[1:])
-    even = _least_squares(springs - longest_springs, (symbol[1:] - symbol[0]).real, weights)
-    odd = np.zeros(REACH) if kernel.fine.symmetric else _least_squares(differences, symbol[1:].imag, weights)
-    row_sum = max(symbol[0].real - longest_springs @ even, 0)
-    if kernel.fine.scheme.monotone and not kernel.fine.symmetric:  # then so must its band be
+    return _bands(kernel.fine)[kernel.halvings]
+
+
+@lru_cache(maxsize=128)
+def _bands(fine: Kernel) -> Array:
+    """On each level. Arrays are indexed [level, wave, distance]."""
+    family = LevelKernel.family(fine)
+    lowest: Any = family.longest_wave
+    theta = np.hstack([lowest, np.pi - (np.pi - lowest.clip(_LONGEST_WAVE, np.pi / 4)) * _SPREAD])
+    symbol, angles = family.symbol(theta)[..., None], theta[..., None] * _DISTANCES
+    springs = 4 * np.sin(angles / 2) ** 2  # the symbols of [-1 … 2 … -1]
+    weights = np.abs(symbol[:, -1:] / symbol[:, 1:])
+    even = _least_squares(springs[:, 1:] - springs[:, :1], (symbol[:, 1:] - symbol[:, :1]).real, weights)
+    odd = 0 * even if fine.symmetric else _least_squares(2 * np.sin(angles[:, 1:]), symbol[:, 1:].imag, weights)
+    row_sum = np.maximum(symbol[:, 0].real - (springs[:, 0] * even).sum(axis=1, keepdims=True), 0)
+    if fine.scheme.monotone and not fine.symmetric:  # then so must its band be
         even = np.maximum(even, np.abs(odd))
-    return np.concatenate([(-even - odd)[::-1], [row_sum + 2 * even.sum()], odd - even])
+    return np.hstack([(-even - odd)[:, ::-1], row_sum + 2 * even.sum(axis=1, keepdims=True), odd - even])
 
 
-def _springs(theta: Any) -> Array:
-    """The symbols of [-1 … 2 … -1], for each distance: [wave, lag]."""
-    return 4 * np.sin(np.multiply.outer(theta, _DISTANCES) / 2) ** 2
-
-
-@lru_cache(maxsize=64)
-def _short_waves(longest: float) -> tuple[Array, Array, Array]:
-    """From this θ up to π, with the symbols of the springs, and the sizes of those of the central differences."""
-    theta = np.pi - (np.pi - longest) * _SPREAD
-    return theta, _springs(theta), 2 * np.sin(np.outer(theta, _DISTANCES))
-
-
-def _least_squares(matrix: Array, values: Array, weights: Array) -> Array:
-    weighted = matrix.T * weights**2
-    return lapack.dgesv(weighted @ matrix, weighted @ values)[2]
+def _least_squares(matrices: Array, values: Array, weights: Array) -> Array:
+    weighted = (matrices * weights**2).mT
+    return np.linalg.solve(weighted @ matrices, weighted @ values)[..., 0]
 
 
 def negative_rates(row: Array) -> Array:
@@ -104,10 +99,13 @@ def springs(row: Array, roots: Sequence[Array], mild: float) -> list[Any]:
     return found
 
 
-@lru_cache(maxsize=1024)
-def shortfalls(kernel: LevelKernel) -> dict[int, float]:
-    """What the band misses of the symbol, on the least frequency that a coarser level is fitted to, by its points."""
-    sizes = [kernel.n >> halvings for halvings in range(kernel.n.bit_length())]
-    theta = np.array([kernel.ends.cells(n) for n in sizes]) * (_LONGEST_WAVE / kernel.ends.cells(kernel.n))
-    missed = kernel.symbol(theta).real - np.cos(np.multiply.outer(theta, _LAGS)) @ band(kernel)
-    return dict(zip(sizes, np.maximum(missed, 0).tolist()))
+@lru_cache(maxsize=128)
+def shortfalls(fine: Kernel) -> list[list[float]]:
+    """What each level's band misses of its symbol, on the least frequency that each coarser one is fitted to.
+
+    Both indices count halvings.
+    """
+    family = LevelKernel.family(fine)
+    theta = np.minimum(family.ratio / family.ratio.T, 1) * _LONGEST_WAVE
+    of_bands = np.cos(theta[..., None] * _LAGS) @ _bands(fine)[..., None]
+    return np.maximum(family.symbol(theta).real - of_bands[..., 0], 0).tolist()

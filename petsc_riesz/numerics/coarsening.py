@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,44 +35,55 @@ class Samples(NamedTuple):
 
 @dataclass(frozen=True)
 class LevelKernel(Line):
-    """A kernel as a level of n points sees it: each wave is treated as the fine grid treats one like it."""
+    """A kernel as a level of n points sees it: each wave is treated as the fine grid treats one like it.
+
+    For its symbol alone, n may be a column of sizes. All levels then take one call.
+    """
 
     fine: Kernel
-    n: int
+    n: Any
 
     def __post_init__(self) -> None:
         vars(self).update(ends=self.fine.ends, mirrors_values=self.fine.mirrors_values)
+
+    @classmethod
+    def family(cls, fine: Kernel) -> LevelKernel:
+        """On the fine grid itself, and after each halving down to a single point."""
+        return cls(fine, fine.n >> np.arange(fine.n.bit_length())[:, None])
+
+    @cached_property
+    def halvings(self) -> int:
+        """Its place in that family."""
+        return self.fine.n.bit_length() - self.n.bit_length()
 
     @property
     def symmetric(self) -> bool:
         return self.fine.symmetric
 
-    @property
-    def ratio(self) -> float:
+    @cached_property
+    def ratio(self) -> Any:
         """Of the spacings."""
         return self.fine.ends.cells(self.fine.n) / self.fine.ends.cells(self.n)
 
     def symbol(self, theta: ArrayLike) -> NDArray:
         """For θ in [0, π]."""
         values = self._matched(theta)
-        return values + self._viscosity * np.sin(np.divide(theta, 2)) ** 2 if self._viscosity else values
+        return values if self.fine.symmetric else values + self._viscosity * np.sin(np.divide(theta, 2)) ** 2
 
     @cached_property
-    def _viscosity(self) -> float:
+    def _viscosity(self) -> Array:
         """Where a skew amounts to a drift, Jacobi needs a numerical diffusion on each level."""
-        if self.fine.symmetric:
-            return 0.0
-        half, shortest = self._matched([math.pi / 2, math.pi])
-        return max((2 if self.fine.scheme.monotone else _DAMPING) * abs(half.imag) - shortest.real, 0.0)
+        half, shortest = np.split(self._matched([math.pi / 2, math.pi]), 2, axis=-1)
+        return np.maximum((2 if self.fine.scheme.monotone else _DAMPING) * np.abs(half.imag) - shortest.real, 0.0)
 
     def _matched(self, theta: ArrayLike) -> NDArray:
         half = np.divide(theta, 2)
         if isinstance(self.fine.scheme, Upwind):  # each level has its own
             return self.fine.symbol(theta) / self.ratio
         values = self.fine.symbol(2 * (fine := np.arcsin(np.sin(half) / self.ratio)))
-        if self.fine.symmetric or self.n == self.fine.n:
+        if self.fine.symmetric:
             return values
-        return values.real + 1j * values.imag * np.cos(half) / np.cos(fine)
+        return values.real + 1j * values.imag * np.where(self.n == self.fine.n, 1, np.cos(half) / np.cos(fine))
 
     def entries(self, lags: range) -> Array:
         return _periodic_entries(self)[np.arange(lags.start, lags.stop)]
@@ -108,11 +119,17 @@ def _periodic_entries(kernel: LevelKernel) -> Array:
     return kernel.wrapped(_LONG_LINE * (kernel.n + _LONG_LINE // 2))
 
 
-@lru_cache(maxsize=1024)
 def samples(kernel: LevelKernel) -> Samples:
-    values = kernel.symbol([kernel.longest_wave, math.pi / 2, math.pi, 2 * math.pi / 3])
-    longest, half, shortest = values.real[:3].tolist()
-    return Samples(longest, half, shortest, float(np.abs(values.imag).max()))
+    return _samples(kernel.fine)[kernel.halvings]
+
+
+@lru_cache(maxsize=128)
+def _samples(fine: Kernel) -> list[Samples]:
+    """On each level."""
+    family = LevelKernel.family(fine)
+    values = family.symbol(family.longest_wave * np.array([1, 0, 0, 0]) + [0, math.pi / 2, math.pi, 2 * math.pi / 3])
+    odd = np.abs(values.imag).max(axis=1)
+    return list(map(Samples, *values.real.T[:3].tolist(), odd.tolist()))
 
 
 @dataclass(frozen=True)

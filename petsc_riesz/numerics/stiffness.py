@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -124,6 +125,15 @@ class Stiffness:
         return self.isotropic and self.grid.ndim > 1 and self.orders[0] < 2
 
     def kernel(self, axis: int, skew: float = 0.0) -> Kernel:
+        return self._new_kernel(axis, skew) if skew else self._unskewed[axis]
+
+    @cached_property
+    def _unskewed(self) -> list[Kernel]:
+        """For each axis. Those that are equal are one object, so that it computes its entries once."""
+        kernels = [self._new_kernel(axis, 0.0) for axis in range(self.grid.ndim)]
+        return [kernels[kernels.index(kernel)] for kernel in kernels]
+
+    def _new_kernel(self, axis: int, skew: float) -> Kernel:
         grid, order = self.grid, self.orders[axis]
         n, h, ends = grid.shape[axis], grid.spacing[axis], grid.ends[axis]
         if order == 2:  # no skew is left, and an open end has the gradient 0 as a wall has
