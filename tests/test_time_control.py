@@ -91,7 +91,9 @@ def test_steps_alone_are_recorded_once_each_and_times_too():
             times.append(run.time)
 
     times = []
-    result = riesz.solve(replace(HARD["long decay"].problem, reaction="-u^3", steps=5, times=[0.3]), observers=[Times()])
+    result = riesz.solve(
+        replace(HARD["long decay"].problem, reaction="-u^3", steps=5, times=[0.3]), observers=[Times()]
+    )
     assert times == [0, 0.3, 1, 2, 3, 4, 5] and result.steps == 6
     assert result.stepping["passes"] > 1 and result.stepping["steps_taken"] > 50
 

@@ -16,12 +16,8 @@ def test_a_problem_in_time_meets_its_tolerance(seed):
     assert error < 1
 
 
-# These families take too long as yet.
-FAMILIES = [family for family in random_families.FAMILIES if family not in ("chain", "readings")]
-
-
-@pytest.mark.seeds(2, quick=[1])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.seeds(3, quick=[0])
+@pytest.mark.parametrize("family", random_families.FAMILIES)
 def test_each_family_meets_its_tolerance_at_all_checks(family, seed):
     study = random_families.draw(family, seed)
     exact, doubt = dense_studies.reference(study)
