@@ -14,7 +14,7 @@ from ..loops import stencil
 from ..loops.stencil import REACH
 from ..numerics.bands import band, shortfalls
 from ..numerics.coarsening import LevelGrid, LevelKernel, samples
-from ..numerics.grid import Array, Box, stretch, within_lines
+from ..numerics.grid import Array, Box, lifted, stretch
 from ..parallel.agree import extremes
 from ..parallel.events import event
 from ..parallel.partition import Partition
@@ -255,6 +255,4 @@ class BandedLevel(Level):
 
     def _lifted(self, axis: int, line: Array) -> Array:
         """From a matrix along one axis to that on all points, times the volume of a cell."""
-        matrix = np.zeros(self.partition.sizes)
-        within_lines(matrix, self.grid.shape, axis)[...] = self._volume * line[:, :, None]
-        return matrix
+        return lifted(self._volume * line, self.grid.shape, axis)

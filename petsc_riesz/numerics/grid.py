@@ -134,10 +134,12 @@ def along_lines(matrix: Array, lines: Array, out: Array) -> Array:
     return out
 
 
-def within_lines(matrix: Array, shape: Sequence[int], axis: int) -> Array:
-    """Of a matrix on a grid of this shape, a view of the entries along an axis: [outer, row, column, inner]."""
+def lifted(line: Array, shape: Sequence[int], axis: int) -> Array:
+    """From a matrix along one axis of a grid of this shape, to that on all its points."""
     lines = math.prod(shape[axis + 1 :]), shape[axis], math.prod(shape[:axis])
-    return np.einsum("ojioki->ojki", matrix.reshape(lines * 2))
+    matrix = np.zeros(lines * 2)
+    np.einsum("ojioki->ojki", matrix)[...] = line[:, :, None]
+    return matrix.reshape(math.prod(shape), -1)
 
 
 def at_lags(wide: NDArray, axis: int, depth: int) -> NDArray:

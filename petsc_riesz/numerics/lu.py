@@ -37,16 +37,15 @@ class LU(Protocol):
 
 
 class DenseLU:
-    """An `LU`."""
+    """An `LU`. LAPACK gets the transpose, which is in Fortran's order without a copy."""
 
     def __init__(self, matrix: Array) -> None:
-        self._matrix = np.asfortranarray(matrix)
-        self._factors = np.empty_like(self._matrix)
-        self.diagonal = self._matrix.diagonal()
+        self._transpose, self._factors = matrix.T, np.empty(matrix.shape, order="F")
+        self.diagonal = matrix.diagonal()
 
     def factor(self, shift: Array | float, outside: Mask | None = None) -> bool:
         factors = self._factors
-        factors[...] = self._matrix
+        factors[...] = self._transpose
         diagonal = np.einsum("ii->i", factors)
         diagonal += shift
         if outside is not None:
@@ -58,7 +57,7 @@ class DenseLU:
         return not first_zero
 
     def solve(self, b: Array, transposed: bool = False) -> Array:
-        return lapack.dgetrs(self._factors, self._pivots, b, transposed)[0]
+        return lapack.dgetrs(self._factors, self._pivots, b, not transposed)[0]
 
 
 class BandedLU:

@@ -22,8 +22,8 @@ from .spectral import FastDiagonalization, Fourier
 
 # In microseconds.
 _CALL = 1.5  # from Python to a compiled loop and back
-_NEW_SHIFT = 100.0  # PETSc's and our own bookkeeping for it
-_NEW_WEIGHTS = 400.0  # the smoothers' weights and the coarsest factors of a cycle, for a new shift
+_NEW_SHIFT = 50.0  # PETSc's and our own bookkeeping for it
+_NEW_WEIGHTS = 300.0  # the smoothers' weights and the coarsest factors of a cycle, for a new shift
 _KRYLOV_ITERATION = 60.0  # the calls in one, with those of its cycle and of its test
 # In microseconds for each point, or each operation.
 _PASS = 3e-4  # over a vector
@@ -31,7 +31,7 @@ _BAND = 1e-4
 _FFT = 1.7e-4  # there and back, for each halving of its length
 _CYCLE = 1.5e-2  # with the vector work of its iteration
 _BANDED_SOLVE = 2.2e-2  # which a banded factorisation costs too
-_MATRIX_FLOP = 2.5e-5  # in products of matrices, and in a factorisation
+_MATRIX_FLOP = 2.7e-5  # in products of matrices, and in a factorisation
 _MATRIX_ENTRY = 1.4e-4  # read once, as by a triangular solve
 
 _ITERATIONS = 4.5  # of multigrid, to a relative residual of 1e-5

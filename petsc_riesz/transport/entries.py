@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..numerics.factors import multiplied
-from ..numerics.grid import Array, points_where, within_lines
+from ..numerics.grid import Array, lifted, points_where
 from ..numerics.lu import Entries
 from ..parallel.partition import Partition
 from ..parallel.window import Window, same_points
@@ -68,17 +70,19 @@ class Gathered:
         return Entries(rows, columns, multiplied(values, *factors))
 
     def dense(self) -> Array:
-        """In Fortran's order, as LAPACK takes it."""
+        """A new matrix costs more to allocate than to fill, so that of the first term takes up the others."""
         size, (rows, columns, values) = self._grid.size, self.sparse()
-        transpose = np.bincount(columns * size + rows, values, size**2).reshape(size, size)
-        for term, left, right in self._long:
-            left = multiplied(np.full(size, term.scale), left, None if self._divisor is None else 1 / self._divisor)
-            right = np.ones(size) if right is None else right
-            # An isotropic kernel couples all points, as if they were on one line.
-            shape, axis = ((size,), 0) if term.axis is None else (self._grid.shape, term.axis)
-            blocks = within_lines(transpose, shape, axis)
-            outer, n, _, inner = blocks.shape
-            entries = term.kernel.dense().T[:, :, None] * left.reshape(outer, 1, n, inner)
-            entries *= right.reshape(outer, n, 1, inner)
-            blocks += entries
-        return transpose.T
+        matrices = (self._of_term(*term) for term in self._long)
+        matrix = reduce(operator.iadd, matrices) if self._long else np.zeros((size, size))
+        np.add.at(matrix.reshape(-1), rows * size + columns, values)
+        return matrix
+
+    def _of_term(self, term: Term, left: Array | None, right: Array | None) -> Array:
+        matrix, size = term.kernel.dense(), self._grid.size
+        if term.axis is not None and len(matrix) < size:
+            matrix = lifted(matrix, self._grid.shape, term.axis)
+        left = multiplied(np.array([term.scale]), left, None if self._divisor is None else 1 / self._divisor)
+        matrix *= left[:, None]
+        if right is not None:
+            matrix *= right
+        return matrix
