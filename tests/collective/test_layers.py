@@ -84,6 +84,7 @@ def test_fractional_jumps_feel_a_thin_wall_and_keep_a_constant_across_it(keys):
     assert np.abs(solved(exterior=3, **keys)[1] - 3).max() < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("diffusivity", ["where(x < 10, 0.1, 1)", "0.55 + 0.45*tanh(x - 10)"])
 @pytest.mark.parametrize("n", [99, 399])
 def test_a_skewed_operator_keeps_a_constant_across_layers_by_default(diffusivity, n):

@@ -39,6 +39,7 @@ def test_a_hard_study(hard, folder):
     test_a_random_study(hard, folder)
 
 
+@pytest.mark.slow
 def test_a_mild_reaction_stays_explicit_and_a_stiff_one_does_not():
     patterns = riesz.load_problem(Path(__file__).parents[2] / "examples/gray_scott.toml")
     assert "explicit" in riesz.solve(replace(patterns, end=300, steps=None), (48, 48)).stepping["stepper"]
@@ -119,6 +120,7 @@ def test_stiff_coupling_takes_few_iterations(rate, diffusivity):
     assert dense.error(result.array("still"), result.array("mobile")) < 30 / rate
 
 
+@pytest.mark.slow
 def test_a_mild_reaction_spares_newtons_method():
     species = TRACER | {"still": {"diffusivity": 0, "reaction": "k*(mobile - still - still^3)"}}
     problem = riesz.Problem(orders=1.5, species=species, parameters={"k": 1}, end=1, shape=130)
