@@ -31,7 +31,7 @@ def continue_to_rest(
     The steps grow while they work. Whenever u has settled, `finish` tries the steady problem. If that
     fails, it gives the cause and leaves u as it was.
     """
-    rate, step, taken = _fastest_growth(equation, u), _FIRST, 0
+    rate, step, taken = fastest_growth(equation, u), _FIRST, 0
     rough = Goal(_ROUGHLY, goal.scale, stable=True)
     for _ in range(_MOST_TRIES):
         start = equation.read(u).copy()
@@ -53,8 +53,8 @@ def continue_to_rest(
     return None
 
 
-def _fastest_growth(equation: Equation, u: PETSc.Vec) -> float:
-    """That of the reaction at u. The slowest rate of transport is added, for the case that nothing grows."""
+def fastest_growth(equation: Equation, u: PETSc.Vec) -> float:
+    """Collective. That of the reaction at u, plus the slowest rate of transport in case nothing grows."""
     values = equation.read(u)
     slopes = equation.reaction.slopes(0.0, values, equation.reaction(0.0, values))
     growth = sizes(np.maximum(own_slopes(slopes), 0), equation.comm).max()

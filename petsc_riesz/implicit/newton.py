@@ -71,7 +71,7 @@ class _Posed(NamedTuple):
     residual: Callable[[PETSc.Vec, PETSc.Vec], None]
     linearize: Callable[[PETSc.Vec], None]
     time: float | None  # None if only a residual tells it
-    most_iterations: int = _MOST_ITERATIONS
+    most_iterations: int
     monitor: Callable[[int, float], None] = lambda iteration, norm: None
 
 
@@ -92,10 +92,18 @@ class Newton:
         self.linear, self._forcing = LinearSolver(system, ksp, iterations), Forcing(loose=strategy.local)
         self._residual, self._correction = system.equation.vector(), system.equation.vector()
 
-    def solve(self, stage: Stage, u: PETSc.Vec, goal: Goal, guess: Guess | None = None) -> int:
+    def solve(
+        self,
+        stage: Stage,
+        u: PETSc.Vec,
+        goal: Goal,
+        guess: Guess | None = None,
+        most_iterations: int = _MOST_ITERATIONS,
+    ) -> int:
         """From u, or from the `guess`, which then learns of the solution."""
         linearize = partial(self._system.linearize, stage.time, shift=stage.weight)
-        return self._solve(_Posed(partial(self.residual, stage), linearize, stage.time), u, goal, guess)
+        posed = _Posed(partial(self.residual, stage), linearize, stage.time, most_iterations)
+        return self._solve(posed, u, goal, guess)
 
     def serve(self, snes: PETSc.SNES, u: PETSc.Vec, goal: Goal, guess: Guess | None) -> int:
         """The same for the equation that a SNES holds, with its monitors and its limit."""

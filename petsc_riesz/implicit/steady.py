@@ -18,6 +18,7 @@ from .continuation import continue_to_rest
 from .newton import Goal, Stage
 from .rounding import check_rounding
 from .solver import StageSolver, Use
+from .valley import Valley
 
 _VANISHED = 1e-12  # of the initial u: the size that an error is relative to, if the solution is 0
 
@@ -25,7 +26,7 @@ _VANISHED = 1e-12  # of the initial u: the size that an error is relative to, if
 class SteadyProblem:
     """It tries up to three ways from `initial`, each only if the one before fails. All methods are collective.
 
-    1. Newton's method with whole steps finds a root nearby, stable or not.
+    1. Newton's method with whole steps finds a root nearby, stable or not, if need be along a valley.
     2. Newton's method with its safeguards finds a stable root from afar. If none can be unstable, it comes first.
     3. Steps in a pseudo-time leave for a stable root, wherever that is.
 
@@ -39,8 +40,7 @@ class SteadyProblem:
         floating = [species for species, operator in enumerate(equation.operators(0.0)) if operator.singular]
         self._closed = {species: Closed(equation, species) for species in floating if not equation.reaction}
         self._keeps_a_total = keeps_a_total(equation, equation.read(u), floating)
-        # PETSc's line search, where the options call for it, is both of the first two ways.
-        self._local = not (self._keeps_a_total or settings.requests.line_search) and self._may_be_unstable()
+        self._local = not self._keeps_a_total and self._may_be_unstable()
         self._solvers = [StageSolver(equation, settings, Use(in_time=False, local=self._local), iterations)]
         self.pseudo_steps = 0
 
@@ -78,6 +78,8 @@ class SteadyProblem:
     def _find_root(self, goal: Goal) -> None:
         cause = self._try_newton(goal)
         if cause and self._local and not self._equation.agreed.failed:
+            if self.solver.ksp.is_converged and self._follow_valley(goal):
+                return
             self.solver.ksp.reset()  # which frees its vectors, while an observer may still hold it
             self._solvers.append(StageSolver(self._equation, self._settings, Use(in_time=False), self._iterations))
             if not self._try_newton(goal):
@@ -91,6 +93,15 @@ class SteadyProblem:
                 "there may be none, or another initial may lead to one"
             )
         self.pseudo_steps = steps
+
+    def _follow_valley(self, goal: Goal) -> bool:
+        """If it fails, u is as it was."""
+        start = self._equation.read(self._u).copy()
+        if Valley(self._equation, self.solver.newton, self._u, goal).follow():
+            self.solver.snes.setConvergedReason(PETSc.SNES.ConvergedReason.CONVERGED_FNORM_RELATIVE)
+            return True
+        self._equation.write(self._u)[...] = start
+        return False
 
     def _try_newton(self, goal: Goal) -> str | None:
         """If it fails, it gives the cause. With a reaction, u is then as it was."""

@@ -31,9 +31,28 @@ def test_a_wave_that_is_free_to_shift_stays_where_it_starts(edges):
     assert np.abs(result.array() - np.sqrt(2) / np.cosh(result.coordinates[0] - 1.33)).max() < 1e-3
 
 
-def test_the_wave_of_benjamin_and_ono():
-    result = solved(orders=1, shape=1999, bounds=(-50, 50), reaction="u^2 - u", initial="2*exp(-x^2)")
-    assert np.abs(result.array() - 2 / (1 + result.coordinates[0] ** 2)).max() < 3e-3
+@pytest.mark.parametrize(("half_width", "start"), [(7, 0.37), (9, 1.5)])
+def test_a_wave_that_feels_the_edges_goes_to_the_middle(half_width, start):
+    keys = {"bounds": (-half_width, half_width), "initial": f"1.5/cosh(x - {start})"}
+    result = solved(**SOLITON | keys, shape=300)
+    x, u = result.coordinates[0], result.array()
+    centre = np.sum(x * u**2) / np.sum(u**2)
+    assert abs(centre) < 0.1
+    assert np.abs(u - np.sqrt(2) / np.cosh(x - centre)).max() < 5e-3
+
+
+@pytest.mark.parametrize("start", [0, 0.37])
+def test_the_wave_of_benjamin_and_ono(start):
+    result = solved(orders=1, shape=1999, bounds=(-50, 50), reaction="u^2 - u", initial=f"2*exp(-(x - {start})^2)")
+    x, u = result.coordinates[0], result.array()
+    centre = np.sum(x * u**2) / np.sum(u**2)
+    assert -1e-3 < centre < start + 1e-3
+    assert np.abs(u - 2 / (1 + (x - centre) ** 2)).max() < 3e-3
+
+
+def test_the_line_search_of_petsc_needs_no_other_option(options):
+    options("-snes_linesearch_type bt")
+    assert solved(**SOLITON, shape=127).array().max() == pytest.approx(np.sqrt(2), rel=2e-3)
 
 
 def test_the_profile_of_townes():
