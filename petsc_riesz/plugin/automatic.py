@@ -15,6 +15,8 @@ _ALWAYS, _LONGEST_AXIS = 200, 800
 _SPREAD = 1e-3  # of the shift, relative to the lowest eigenvalue: CG then needs two or three iterations
 _FAINT_SHIFT = 1e-8  # of the diagonal. Added to that it loses half its digits, and added to the eigenvalue 0 none
 _MOST_DENSE = 512  # points, whose factorisation costs as much as the set-up of a cycle and one solve with it
+# Points on the last axis, or across it. The isotropic entries take a matrix of that size for each of 200 heat kernels.
+_WIDEST_ISOTROPIC = 64
 _LONGEST_BANDED = 2**22  # points, whose bands and factors take up to a gigabyte on the one rank that has them
 
 
@@ -56,7 +58,8 @@ def default_method(surrogate: Surrogate, settings: Settings) -> type[Method]:
     # The eigenvectors of a single axis cost as much as ten factorisations.
     if transform and low == high and (transform is Fourier or grid.ndim > 1):
         return transform
-    if transport and grid.size <= _MOST_DENSE:
+    thin = surrogate.stiffness.couples_axes and max(grid.shape[-1], grid.size // grid.shape[-1]) > _WIDEST_ISOTROPIC
+    if transport and grid.size <= _MOST_DENSE and not thin:
         return DenseFactorisation
     return transform or Cycle
 
