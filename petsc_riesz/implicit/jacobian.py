@@ -81,7 +81,8 @@ def pivots(equation: Equation, operators: Sequence[Operator], inertia: Array, sl
             bare = (shifts[k] == 0) & (operators[k].diagonal == 0).reshape(shifts[k].shape)
             shifts[k][bare] = _BARE_SHIFT * equation.highest.max() or 1.0
         for i in order[place + 1 :]:
-            share = couplings[i, k] / (shifts[k] + equation.lowest[k])
+            pivot = shifts[k] + equation.lowest[k]  # which is 0 outside the domain for a species that does not move
+            share = np.divide(couplings[i, k], pivot, out=np.zeros_like(pivot), where=pivot > 0)
             for j in order[place + 1 :]:
                 couplings[i, j] += share * couplings[k, j]
     return shifts, couplings
