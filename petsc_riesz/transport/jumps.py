@@ -141,7 +141,7 @@ class Jumps(Part):
         kernels = list(map(self.law.stiffness.kernel, self.law.axes))
         longest = [kernel.slowest for kernel in kernels]
         shortest = [float(kernel.symbol(np.pi)) for kernel in kernels]
-        return low * sum(longest) / len(kernels), high * sum(shortest)
+        return low * sum(longest) / len(kernels), high * self.law.together(shortest)
 
     def rate(self, axis: int, side: Side) -> Any:
         """The fit counts what reaches a point without weight as having left, so a drift must not draw on that."""

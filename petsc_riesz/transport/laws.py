@@ -74,6 +74,10 @@ class Law(ABC):
     def shares(self, distances: Distances) -> list[Share]:
         """Those of the fit, for the low and the high end on each of its axes."""
 
+    def together(self, rates: Sequence[float]) -> float:
+        """A bound of the rate of a wave, from its rates along each of the axes alone."""
+        return sum(rates)
+
     def strength(self, direction: int) -> float:
         """The share of the fit that is made at the edges on one side."""
         return 1.0
@@ -180,3 +184,8 @@ class Isotropic(Law):
 
     def symbol(self, lengths: Sequence[int], frequencies: Sequence[NDArray]) -> NDArray:
         return self._kernel.eigenvalues(lengths, frequencies)
+
+    def together(self, rates: Sequence[float]) -> float:
+        if any(self.stiffness.tempering):
+            return super().together(rates)
+        return max(rates) * sum((rate / max(rates)) ** (2 / self.order) for rate in rates) ** (self.order / 2)
