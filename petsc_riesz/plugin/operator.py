@@ -64,8 +64,17 @@ class Operator:
             return self.shift
         return multiplied(self.scale * gain, self.left, self.right) + self.shift
 
+    @cached_property
+    def _is_bare(self) -> bool:
+        """Whether the terms of the transport are all of it."""
+        unscaled = self.scale == 1 and self.left is None and self.right is None
+        return unscaled and self.outside is None and not self._added.any()
+
     def apply(self, x: Array, y: Array, transposed: bool = False) -> None:
         """Collective."""
+        if self._is_bare:
+            self.transport.apply(x, y, transposed)
+            return
         left, right = (self.right, self.left) if transposed else (self.left, self.right)
         self.transport.apply(x if right is None else x * right, y, transposed)
         if left is not None:
