@@ -16,7 +16,7 @@ import numpy as np
 
 from ..numerics.grid import Array, as_typed
 from .terms import Term
-from .tracing import traced
+from .tracing import looked_up, traced
 
 SAMPLES = 10_240  # intervals of the scan, so that a feature of end/10,000 holds one of its times
 _POINTS = 256  # at about this many, a part is followed that mixes t and the coordinates
@@ -42,6 +42,8 @@ def scan(term: Term, known: Mapping[str, Any], shape: tuple[int, ...], end: floa
     times[[0, -1]] = 1e-13 * end, (1 - 1e-13) * end
     with np.errstate(all="ignore"):
         tree = traced(term, ["t"], {**known, "t": np.float64(end / math.pi)}) if term.opaque else term
+        if tree is None:
+            history.switches = [time for time in looked_up(term, known) if 0 < time < end]
         for part in tree.parts() if tree else ():
             if part.branch is not None and part.variables == {"t"}:
                 history.switches += _switches(part, np.union1d(times, history.switches))
@@ -153,8 +155,9 @@ def _add_jumps(history: History, signals: Signals, times: Array, values: Array) 
     beside = np.maximum(np.minimum(beside[:-4], beside[1:-3]), np.minimum(beside[3:-1], beside[4:]))
     sudden = np.abs(changes) * (np.abs(changes) > 8 * beside + 1e-9 * np.abs(values).max())
     cells = set(np.flatnonzero(sudden.any(axis=1))) - set(np.searchsorted(times, history.switches) - 1)
-    history.rough |= len(cells) > _MOST_JUMPS
-    if not 0 < len(cells) <= _MOST_JUMPS:
+    most = _MOST_JUMPS + np.count_nonzero(sudden, axis=0).max()  # a table's jumps are all at the same points
+    history.rough |= len(cells) > most
+    if not 0 < len(cells) <= most:
         return
     index = np.array(sorted(cells))
     columns = sudden[index].argmax(axis=1)

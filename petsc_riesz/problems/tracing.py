@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -35,6 +35,28 @@ def traced(call: Term, names: Collection[str], trial: Mapping[str, Any]) -> Term
             return tree if np.allclose(tree(trial), call(trial), rtol=1e-9, atol=0, equal_nan=True) else None
     except Exception:  # whatever the function makes of an argument that is not a number
         return None
+
+
+def looked_up(call: Term, trial: Mapping[str, Any]) -> list[float]:
+    """The times of the table in which an opaque term looks t up. No tree can hold what it then does with the index."""
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            call({**trial, "t": _Tracer(Term.variable("t"))})
+    except _LookUp as found:
+        return found.times
+    except Exception:  # as above
+        pass
+    return []
+
+
+class _LookUp(Exception):
+    def __init__(self, times: Any, argument: Any) -> None:
+        is_time = isinstance(argument, _Tracer) and not argument.term.operands
+        self.times = np.ravel(times).astype(float).tolist() if is_time else []
+
+
+def _look_up(times: Any, argument: Any, *_: Any, **__: Any) -> NoReturn:
+    raise _LookUp(times, argument)
 
 
 class _Tracer(NDArrayOperatorsMixin):
@@ -122,6 +144,8 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., _Tracer]] = {
     np.where: lambda condition, chosen, otherwise: _applied(np.where, condition, chosen, otherwise),
     np.select: _select,
     np.interp: _interpolated,
+    np.searchsorted: _look_up,
+    np.digitize: lambda argument, times, right=False: _look_up(times, argument),
     np.clip: lambda values, *bounds, **named: _wrapped(values).clip(*bounds, **named),
     np.round: _Tracer.round,
     np.zeros_like: lambda _, dtype=float: _wrapped(np.zeros((), dtype)),
