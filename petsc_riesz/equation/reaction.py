@@ -9,10 +9,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 
 from ..errors import InputError
 from ..numerics.grid import Array
 from ..parallel.agree import together
+from ..problems.kinetics import Kinetics, is_arithmetic
+from ..problems.terms import Term
+from ..transport.domain import Domain
 from .fields import Agreement, Fields
 from .ramps import Ramps
 from .ranges import Range
@@ -47,8 +51,18 @@ class Reaction:
         samplers = [*self._samplers.values(), *(sampler for own in fields for sampler in own.fluxes.values())]
         self.is_smooth = all(sampler.is_smooth for sampler in samplers)
         self.timed = any(sampler.timed for sampler in samplers)
+        self._kinetics = self._as_kinetics(fields[0].domain)
         self._range: Range | None = None
         self._ramps: Ramps | None = None
+
+    def _as_kinetics(self, domain: Domain) -> Kinetics | None:
+        """All ranks take the same way, since only the other one communicates."""
+        rows = range(len(self._names))
+        terms = [self._samplers[row].formula if row in self._samplers else Term.constant(0.0) for row in rows]
+        plain = bool(self._samplers) and all(term and is_arithmetic(term, self._names) for term in terms)
+        if not self._comm.allreduce(plain, MPI.LAND):
+            return None
+        return Kinetics(list(filter(None, terms)), self._names, domain.partition.local_shape, domain.outside)
 
     def __bool__(self) -> bool:
         return bool(self._rows)
@@ -129,20 +143,22 @@ class Reaction:
         return value
 
     def _as_stated(self, t: float, u: Species, out: Array | None = None) -> Array:
-        value, unknowns = np.empty((len(u), *u[0].shape)) if out is None else out, self._named(u)
-
-        def evaluate() -> Array:
-            for row in range(len(u)):
-                sampler = self._samplers.get(row)
-                value[row] = sampler(t, **unknowns) if sampler else 0
-            return value
-
-        if self._agreed(evaluate) is not value:  # a function has raised
+        value = np.empty((len(u), *u[0].shape)) if out is None else out
+        if self._kinetics:
+            self._kinetics(t, np.asarray(u), value)
+        elif self._agreed(partial(self._sampled, t, u, value)) is not value:  # a function has raised
             value[...] = np.nan
         for robin in self._robins:
             fluxes = self._agreed(partial(robin.prepared(t), u))
             robin.wall.add(fluxes, value)
         return value
+
+    def _sampled(self, t: float, u: Species, out: Array) -> Array:
+        unknowns = self._named(u)
+        for row in range(len(u)):
+            sampler = self._samplers.get(row)
+            out[row] = sampler(t, **unknowns) if sampler else 0
+        return out
 
     def state(self) -> list[float] | None:
         """What it has learnt of itself, for a checkpoint."""

@@ -69,6 +69,10 @@ class CellSampler(Sampler):
                 self._refuse(np.broadcast_to(holds(values), len(rule.leaves)), words, values, rule.known, t)
         return super().checked(rules, t, **unknowns)
 
+    @property
+    def formula(self) -> Term | None:
+        return None if self.geometry.may_jump else super().formula
+
     def averaged(self, t: float) -> np.ndarray:
         rule = self._quadrature(t)
         return rule.leaves.placed(np.ones(()), np.zeros(()), rule.shape) > 0 if rule else super().averaged(t)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial, reduce
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,12 @@ class Sampler:
         """The values, which may be infinite or NaN."""
         return self.at_points(t, **unknowns)
 
+    @property
+    def formula(self) -> Term | None:
+        """What gives its values inside the domain, in t and the unknowns alone. None if it takes means over cells."""
+        with np.errstate(all="ignore"):
+            return self._term.given(self._known, room=count(1))
+
     def averaged(self, t: float) -> NDArray[np.bool_]:
         """Where a value is a mean over the cell, and not that at the point."""
         return np.zeros((), bool)
@@ -106,13 +113,11 @@ class Sampler:
     @cached_property
     def products(self) -> list[tuple[Sampler, Sampler]]:
         """Fields of time alone and of space alone whose products sum to this one; none unless that is plain."""
-        tree, first_point = self.geometry.tree, (range(1),) * self._grid.ndim
+        tree = self.geometry.tree if self.geometry.axes else self._whole
+        first_point = (range(1),) * self._grid.ndim
         sampler = partial(Sampler, self.label, grid=self._grid, box=first_point, constants=self._constants)
-        return (
-            [(sampler(timed, unknowns=["t"]), sampler(spatial)) for timed, spatial in separated(tree, self._constants)]
-            if tree
-            else []
-        )
+        products = separated(tree, self._constants) if tree else []
+        return [(sampler(timed, unknowns=["t"]), sampler(spatial)) for timed, spatial in products]
 
     def signals(self, end: float, **unknowns: Array) -> list[Callable[[Array], Array]] | None:
         """Functions of time, such that the field is a sum of them times fields that are fixed, plus multiples of the
