@@ -7,6 +7,7 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ..equation.states import sizes
 from ..implicit.solver import Solver
@@ -25,8 +26,8 @@ from .integrator import Integrator
 from .records import Records
 from .timing import SAME
 
-_SHARE = 0.5  # of the tolerance, for all windows together
-_EARLY_END = 0.02  # of that, for a window that others follow. A few more vectors give it, and the errors add up
+_SHARE = 0.5  # of the tolerance, for the error of one window
+_EARLY_END = 0.05  # the same for all that windows leave to later ones. It is small, since u may fall tenfold
 _FEWEST_GAIN = 1e-4  # of the run: a first window that covers less does not pay
 _BEST = 1e-12  # the least tolerance that a window can meet, for rounding
 _BATCH, _BATCH_NUMBERS = 256, 2**19  # states that are found together: at most so many, with so many numbers, or 4
@@ -109,9 +110,10 @@ class Projected(InTime):
 
     def _test(self, start: float, end: float, further: Array) -> Test:
         times = self._records.within(start, end, further if self._order == 1 else np.empty(0))
-        alone = start == 0 and end == self.end and (self._order < 1 or not len(further))
-        tolerance = _SHARE * self._tolerance * self._tightening * (1 if alone else _EARLY_END)
-        return Test(times, np.isin(times, self._records.checks), max(tolerance, _BEST))
+        tolerance = max(_SHARE * self._tolerance, _BEST)
+        ending = self._tightening * _EARLY_END * self._tolerance * (times - start) / self.end
+        ending[times == self.end] = tolerance
+        return Test(times, _among(times, self._records.checks), tolerance, np.maximum(ending, _BEST))
 
     def advance(self) -> None:
         if self.time >= self._reached:
@@ -135,7 +137,7 @@ class Projected(InTime):
         while times[-1] < self._reached and len(times) < most:
             times.append(min(self._records.after(times[-1]), self._reached))
         superposition, tested = window.superposition, window.test.times
-        if not np.isin(times, tested).all():
+        if not _among(times, tested).all():
             tested = np.array(times)
             superposition = Superposition(self._linear, window.causes, tested, window.test.tolerance)
         self._coming.extend(zip(times, superposition.states(np.searchsorted(tested, times))))
@@ -144,9 +146,14 @@ class Projected(InTime):
         """The errors of earlier windows are taken not to die away."""
         row = np.searchsorted(window.test.times, self.time)
         self._errors = self._inherited * window.growth[row] + window.errors[row]
-        if self.finished or (window.test.checked[row] and window.test.times[row] == self.time):
+        checked = window.test.checked[row] and window.test.times[row] == self.time
+        if self.finished or checked or self.time == self._reached:
             size = np.maximum(sizes(u, self._equation.comm), NEGLIGIBLE)
-            self.error = max(self.error or 0.0, float(np.max(self._errors / size)))
+            if not (self.finished or checked):  # a species that has yet to rise is judged when it has
+                size[size >= window.sizes[: row + 1].max(axis=0)] = math.inf
+            error = float(np.max(self._errors / size))
+            if self.finished or checked or error > self._tolerance:
+                self.error = max(self.error or 0.0, error)
 
     @property
     def accurate(self) -> bool:  # type: ignore[override]
@@ -156,7 +163,7 @@ class Projected(InTime):
     def rewound(self) -> Integrator:
         """If u has decayed below the errors of earlier windows, tighter ones may do. Otherwise steps take over."""
         self.course.start_again()
-        self._tightening *= _EARLY_END * self._tolerance / max(self.error or 0.0, self._tolerance)
+        self._tightening *= _SHARE / 4 * self._tolerance / max(self.error or 0.0, self._tolerance)
         if self._lost or self._tries > 1 or self._tightening * self._tolerance * _EARLY_END < _BEST:
             return self._handed_over()
         self._tries += 1
@@ -182,3 +189,7 @@ class Projected(InTime):
         self._resume(present["step"])
         self.recorded, self.error, errors, self._tries, self._tightening, kinds = state["projection"]
         self._errors, self._kinds = np.array(errors), dict.fromkeys(kinds)
+
+
+def _among(times: ArrayLike, rising: ArrayLike) -> NDArray[np.bool_]:
+    return np.searchsorted(rising, times, "right") > np.searchsorted(rising, times, "left")

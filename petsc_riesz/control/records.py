@@ -10,7 +10,7 @@ from ..numerics.grid import Array, as_typed
 from .in_time import Course
 from .timing import SAME
 
-INTERVALS, CURVE = 16, 50  # equal ones: as a rule, and at the least for a curve at a probe
+INTERVALS, CURVE = 12, 50  # equal ones: as a rule, and at the least for a curve at a probe
 _MOST_LANDMARKS = 256  # switches and peaks of the forcing. With more, only `steps` can show each
 _SAMPLED = 64  # of the equal times that `steps` names, so many are enough to judge the error at all
 

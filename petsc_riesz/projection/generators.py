@@ -19,6 +19,7 @@ from ..numerics.grid import Array
 from .linear import Linear
 
 ROUNDING = 1e-15
+_SMALL = 3000  # points, on which a whole orthogonalization costs no more than the calls of a product
 
 
 class Generator(ABC):
@@ -27,6 +28,7 @@ class Generator(ABC):
     name: str
     recalled: int | None = None  # how many of the latest vectors a new one is made orthogonal to, if not all
     passes = 1  # of that orthogonalization
+    bounded = False  # whether the residual of a response bounds its error
 
     @abstractmethod
     def apply(self, x: Array, out: Array, accuracy: float) -> float:
@@ -42,11 +44,17 @@ class Generator(ABC):
 
 
 class Powers(Generator):
-    name = "products"
+    """Under symmetry two vectors suffice for the recurrence, as in Lanczos's method.
+
+    Without it they leave the basis oblique. One species can bear that, and on a large grid it saves much.
+    """
+
+    name, bounded = "products", True
 
     def __init__(self, linear: Linear) -> None:
-        self._linear = linear
-        self.recalled = 2 if linear.balanced else None  # Lanczos's recurrence
+        self._linear, equation = linear, linear.equation
+        if linear.balanced or (len(equation.names) == 1 and equation.domain.grid.size > _SMALL):
+            self.recalled = 2
 
     def apply(self, x: Array, out: Array, accuracy: float) -> float:
         self._linear.decay(x, out)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from ..problems.history import SAMPLES, History
 
 MOST_SOURCES = 8  # each has a space of its own
 _FIT = 1e-2  # the error of a signal, as a share of the tolerance
-_DEPENDENT = 0.3  # of that error: a signal that is so near a sum of others is taken for that sum
+_DEPENDENT = 1e-13  # what is left of a signal or a field below this share is rounding
 _LARGE = 2.0**80  # a u beside which the reaction's other terms vanish, so that its slopes are exact
 _GREATEST = 1e100  # a source beyond this may overflow, which steps report
 
@@ -81,64 +82,76 @@ class Linear:
 
 def linear_form(equation: Equation, history: History, end: float, tolerance: float) -> Linear | None:
     """Collective. None unless the form is plain, and the capacity is positive."""
-    if equation.moves or history.rough or equation.lacks_capacity(0.0):
+    if equation.moves or equation.lacks_capacity(0.0):
         return None
-    signals = _signals(equation, history, end, _FIT * tolerance)
-    if signals is None:
-        return None
-    sources = _sources(equation, signals, _DEPENDENT * _FIT * tolerance)
+    forcing = _forcing(equation, history, end, _FIT * tolerance)
+    sources = forcing and _sources(equation, forcing)
     if sources is None:
         return None
     return Linear(equation, _slopes(equation, end) if equation.reaction else None, sources)
 
 
-def _signals(equation: Equation, history: History, end: float, accuracy: float) -> list[Signal] | None:
-    """Those of all fields. Each rank that has points finds the same."""
+class _Forcing(NamedTuple):
+    """Independent signals, as many times that tell them apart, and their true values there as [time, signal]."""
+
+    signals: list[Signal]
+    times: Array
+    values: Array
+
+
+def _forcing(equation: Equation, history: History, end: float, accuracy: float) -> _Forcing | None:
+    """That of all fields. Each rank that has points finds the same."""
     unknowns = {name: np.ones(equation.shape[1:]) for name in equation.names} if equation.reaction else {}
+    forcing = None
     with together(equation.comm):
         found = [sampler.signals(end, **states) for own in equation.fields for sampler, states in own.terms(unknowns)]
-        signals: list[Signal | None] = [None]
-        if None not in found and sum(map(len, filter(None, found))) <= 2 * MOST_SOURCES:
-            knots = np.unique([0.0, end, *history.switches, *(sum(peak) / 2 for peak in history.peaks)]).clip(0, end)
-            scan = np.linspace(0, end, 2 * SAMPLES + 1)[1::2]
-            signals = [Signal.fitted(function, knots, scan, accuracy) for some in found for function in some or ()]
-    lists = equation.comm.allgather(signals)
-    if any(signal is None for some in lists for signal in some):
+        functions = [function for some in found for function in some or ()]
+        if None not in found and len(functions) <= 2 * MOST_SOURCES:
+            forcing = _fitted(functions, history, end, accuracy)
+    forcings = equation.comm.allgather(forcing)
+    if any(forcing is None for forcing in forcings):
         return None
-    return [Signal.constant(end), *max(lists, key=len)]
+    return max(forcings, key=lambda forcing: len(forcing.times))
 
 
-def _sources(equation: Equation, signals: list[Signal], dependent: float) -> list[Source] | None:
-    """The fields of the signals, from the supply at as many times. So they are the scheme's own, whatever it makes
-    of cut cells, of walls and of the exterior."""
-    signals, times = _independent(signals, dependent)
-    supplies = np.array([_supply(equation, t) for t in times])
-    weights = np.array([signal(times) for signal in signals]).T
-    units = np.abs(weights).max(axis=0)
-    fields = np.tensordot(np.linalg.inv(weights / units), supplies, 1)
-    size, scale = (
-        sizes(each.reshape(len(times) * len(equation.names), -1), equation.comm) for each in (fields, supplies)
-    )
-    size, scale = size.reshape(len(times), -1), scale.reshape(len(times), -1).max(axis=0)
-    matters = (size > 1e-14 * scale).any(axis=1)
-    if not scale.max() < _GREATEST or matters.sum() > MOST_SOURCES:
-        return None
-    return [Source(signal, field / unit) for signal, field, unit, kept in zip(signals, fields, units, matters) if kept]
-
-
-def _independent(signals: list[Signal], dependent: float) -> tuple[list[Signal], Array]:
-    """Those that are no sum of the ones before, each with a time at which it differs most from any such sum."""
+def _fitted(
+    functions: list[Callable[[Array], Array]], history: History, end: float, accuracy: float
+) -> _Forcing | None:
+    """Gauss's elimination on their values leaves out those that are sums of the ones before."""
+    signals = [Signal.constant(end)]
+    if functions:
+        knots = np.unique([0.0, end, *history.switches, *(sum(peak) / 2 for peak in history.peaks)]).clip(0, end)
+        scan = np.linspace(0, end, 2 * SAMPLES + 1)[1::2]
+    for function in functions:
+        if (signal := Signal.fitted(function, knots, scan, accuracy)) is None:
+            return None
+        signals.append(signal)
     times = np.concatenate([signal.nodes for signal in signals])
-    kept: list[Signal] = []
-    pivots: list[tuple[int, Array]] = []
-    for signal in signals:
-        rest = values = signal(times)
-        for place, earlier in pivots:
-            rest = rest - rest[place] * earlier
-        if abs(rest[place := int(np.abs(rest).argmax())]) > dependent * np.abs(values).max():
-            kept.append(signal)
-            pivots.append((place, rest / rest[place]))
-    return kept, times[[place for place, _ in pivots]]
+    values = np.array([np.ones_like(times), *(function(times) for function in functions)])
+    rests, kept, places = values.copy(), [], []
+    for number, rest in enumerate(rests):
+        place = np.abs(rest).argmax()
+        if abs(rest[place]) > _DEPENDENT * np.abs(values[number]).max():
+            rests[number + 1 :] -= np.outer(rests[number + 1 :, place], rest / rest[place])
+            kept.append(number)
+            places.append(place)
+    return _Forcing([signals[number] for number in kept], times[places], values[np.ix_(kept, places)].T)
+
+
+def _sources(equation: Equation, forcing: _Forcing) -> list[Source] | None:
+    """The fields of the signals come from the supply itself, so cut cells, walls and the exterior need no care."""
+    supplies = np.array([_supply(equation, t) for t in forcing.times])
+    units = np.abs(forcing.values).max(axis=0)
+    fields = np.tensordot(np.linalg.inv(forcing.values / units), supplies, 1)
+    scale = np.max([sizes(supply, equation.comm) for supply in supplies], axis=0)
+    if not scale.max() < _GREATEST:
+        return None
+    sources = [
+        Source(signal, field / unit)
+        for signal, field, unit in zip(forcing.signals, fields, units)
+        if (sizes(field, equation.comm) > _DEPENDENT * scale).any()
+    ]
+    return sources if len(sources) <= MOST_SOURCES else None
 
 
 def _supply(equation: Equation, t: float) -> Array:

@@ -19,14 +19,17 @@ from .space import Space
 from .superposition import Cause
 from .window import Test, Window
 
-MOST_VECTORS = 60  # in one space. Finding its modes costs the cube of this
+# Vectors in one space. Finding its modes costs the cube of their number, so on N points about sqrt(N) products pay.
+# Under a drift a longer space covers no more time for each vector, and its modes grow ill-conditioned.
+_MOST_SOLVES, _MOST_POWERS = 60, {True: (40, 120), False: (40, 40)}
 MOST_FIELDS, _SMALL = 48, 2**23  # all spaces together hold so many fields or, if that is more, so many numbers
 _FEWEST = 12  # vectors that a space must have room for
 # Lanczos's method needs about 2.6 sqrt(z) vectors for exp(-z), to three digits (Hochbruck and Lubich, 1997).
-_PER_ROOT, _SPARE = 2.2, 4
+_PER_ROOT, _SPARE = 1.9, 3
 _PER_RATE = 0.3  # vectors for each unit of z under a drift, which moves u by at most a point in a product
 _SOLVES = {True: 14, False: 32}  # that a space needs as a rule, by whether the operator is balanced
-_ORTHOGONAL = {True: 0.6, False: 1.5}  # the same for the cost of making a vector orthogonal, in products
+_RECURRENCE, _ORTHOGONAL = 0.5, 1.5  # the cost of making a vector orthogonal to two others and to all, in products
+_DEAR, _SMOOTH = 5000, 0.6  # points from which on that pays, and the share of the worst case that is tried first
 _FIRST_SOLVES = 6
 _POLE, _WIDEST = 5.0, 100  # the best pole is about this over the geometric mean of the times, within such a range
 _SAME_POLE = 3.0  # a pole that is off by less than this factor serves as well
@@ -67,6 +70,8 @@ class Projector:
                     reached = window.test.times[window.passed - 1]
                     self._reach = reached - start if reached < stop else self._reach * 2
                     return window
+                if window.noisiness and not by_powers:  # then u has decayed below what the best solves leave
+                    return None
             length /= 8
         return None
 
@@ -74,22 +79,39 @@ class Projector:
         """For each of so many."""
         equation = self._linear.equation
         fields = max(MOST_FIELDS, _SMALL // (equation.domain.grid.size * len(equation.names)))
-        return min(fields // max(spaces, 1) - 1, MOST_VECTORS)
+        return fields // max(spaces, 1) - 1
+
+    @cached_property
+    def _most_powers(self) -> int:
+        points = self._linear.equation.domain.grid.size * len(self._linear.equation.names)
+        return int(np.clip(math.sqrt(points), *_MOST_POWERS[self._linear.balanced]))
 
     def _powers_needed(self, length: float) -> float:
         stiffness = self._linear.fastest * length**self._order
         return _PER_ROOT * math.sqrt(stiffness) + _SPARE + len(self._linear.equation.names) - 1
 
+    def _first_powers(self, length: float, most: int) -> int:
+        """Smooth data needs fewer than the worst case, which is worth an estimate where a product costs as much."""
+        needed = self._products_needed(length, most)
+        if self._linear.equation.domain.grid.size > _DEAR:
+            needed *= _SMOOTH
+        return max(math.ceil(needed), _SPARE + len(self._linear.equation.names))
+
+    def _products_needed(self, length: float, most: int) -> float:
+        """In all windows. One of `most` vectors covers the square of its share of those that are needed."""
+        needed = self._powers_needed(length)
+        products = needed * max(needed / most, 1)
+        if self._linear.balanced:
+            return products
+        return max(products, _PER_RATE * self._linear.fastest * length**self._order)
+
     def _kinds(self, length: float, most: int) -> list[bool]:
         """Whether to build the space by powers or by solves, in the order in which to try them."""
         linear, settings = self._linear, self._solvers.settings
-        needed = self._powers_needed(length)
+        needed, most = self._powers_needed(length), min(most, self._most_powers)
         if settings.requests.linear_solver or settings.wants_multigrid or (needed > most and self._order < 1):
             return [False]
-        products = needed * max(needed / most, 1)  # a window of `most` vectors covers the square of that share
-        if not linear.balanced:
-            products = max(products, _PER_RATE * linear.fastest * length**self._order)
-        by_powers = products * (1 + _ORTHOGONAL[linear.balanced])
+        by_powers = self._products_needed(length, most) * (1 + _RECURRENCE)
         if by_powers < _SOLVES[linear.balanced] * 2:  # no solve costs less than a product
             return [True, False]
         return [True, False] if by_powers < self._cost_of_solves else [False]
@@ -97,7 +119,7 @@ class Projector:
     @cached_property
     def _cost_of_solves(self) -> float:
         price = stage_price(self._linear.equation, self._solvers.settings)
-        return price.set_up + _SOLVES[self._linear.balanced] * (price.each + _ORTHOGONAL[False])
+        return price.set_up + _SOLVES[self._linear.balanced] * (price.each + _ORTHOGONAL)
 
     def _attempt(
         self,
@@ -109,17 +131,17 @@ class Projector:
         by_powers: bool,
     ) -> Window:
         if by_powers:
-            needed = self._powers_needed(end - start)
+            needed, most = self._powers_needed(end - start), min(most, self._most_powers)
             if needed > 4 * most:  # so that the earliest candidate is within reach
                 end = start + (end - start) * (4 * most / needed) ** 2
             asked = test(end, start + _CANDIDATES * (end - start) if needed > most / 3 else np.empty(0))
             if not isinstance(self._generator, Powers):
                 self._use(Powers(self._linear), 0.0)
-            return self._built(start, jumps, asked, most, math.ceil(needed))
-        asked = test(end, np.empty(0))
+            return self._built(start, jumps, asked, most, self._first_powers(end - start, most))
+        asked, most = test(end, np.empty(0)), min(most, _MOST_SOLVES)
         first = _FIRST_SOLVES + len(self._linear.equation.names) - 1
         pole = self._pole(asked.times[0] - start, end - start)
-        accuracy = _NOISE_SHARE * asked.tolerance / max(pole * (end - start) ** self._order, 1)
+        accuracy = _NOISE_SHARE * asked.ending[-1] / max(pole * (end - start) ** self._order, 1)
         held = self._generator
         if not (isinstance(held, Inverses) and 1 / _SAME_POLE < held.pole / pole < _SAME_POLE):
             self._use(Inverses(self._linear, self._solvers, pole), accuracy)

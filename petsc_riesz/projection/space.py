@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
@@ -41,9 +41,10 @@ class Space:
         """It can hold `most` vectors, and takes the memory of each when it gets there."""
         self._linear, self.generator, self.most = linear, generator, most
         self._shape, self._comm = linear.equation.shape, linear.equation.comm
+        self._is_shared = self._comm.size > 1
         self.basis = np.empty((most + 1, math.prod(self._shape)))
         self._hessenberg = np.zeros((most + 1, most))
-        self.peaks, self.masses = np.zeros((most, self._shape[0])), np.zeros(most)
+        self.peaks, self.masses = np.zeros((most + 1, self._shape[0])), np.zeros(most + 1)
         self.witnesses: set[int] = set()
         self.errors: list[float] = []
         self._modes: dict[int, Modes] = {}
@@ -52,50 +53,64 @@ class Space:
         self.size, self.basis[0] = 0, start.ravel()
         self.length = self._normalise(self.basis[0], unit=self._comm.allreduce(np.abs(start).max(initial=0), MPI.MAX))
         self.exhausted = not self.length
+        self._surveyed = 0
 
     def _weighted(self, vector: Array) -> Array:
         return vector if self._weights is None else (vector.reshape(self._shape) * self._weights).ravel()
 
-    def _summed(self, parts: Array) -> Array:
-        self._comm.Allreduce(MPI.IN_PLACE, parts)
-        return parts
+    def _summed(self, parts: Any) -> Any:
+        return self._comm.allreduce(parts) if self._is_shared else parts
 
     def _normalise(self, vector: Array, unit: float = 1.0) -> float:
         """It gives the length. In the `unit` the vector's squares neither overflow nor vanish."""
         if unit not in (0, 1):
             vector /= unit
-        length = math.sqrt(self._summed(np.array([vector @ self._weighted(vector)]))[0])
+        length = math.sqrt(self._summed(vector.dot(self._weighted(vector))))
         if length:
             vector *= 1 / length
         return length * unit
 
-    def extend(self, accuracy: float) -> bool:
-        """By one vector. False if that failed."""
+    def extend(self, size: int, accuracy: float) -> bool:
+        """To this size, as far as it can. False if an image could not be found."""
+        worked = True
+        while worked and self.size < min(size, self.most) and not self.exhausted:
+            worked = self._add_vector(accuracy)
+        self._survey()
+        return worked
+
+    def _add_vector(self, accuracy: float) -> bool:
         generator, last = self.generator, self.size
         new, column = self.basis[last + 1], self._hessenberg[:, last]
-        self._survey(last)
         self.errors.append(generator.apply(self.basis[last].reshape(self._shape), new.reshape(self._shape), accuracy))
-        recalled = slice(max(last + 1 - (generator.recalled or self.most), 0), last + 1)
+        first = max(last + 1 - (generator.recalled or self.most), 0)
+        recalled, overlaps = self.basis[first : last + 1], 0.0
         for _ in range(generator.passes):
-            overlaps = self._summed(self.basis[recalled] @ self._weighted(new))
+            found = self._summed(recalled.dot(self._weighted(new)))
             if new.size:
-                dgemv(-1, self.basis[recalled].T, overlaps, 1, new, overwrite_y=True)
-            column[recalled] += overlaps
-        column[last + 1] = self._normalise(new)
+                dgemv(-1, recalled.T, found, 1, new, overwrite_y=True)
+            overlaps = found + overlaps
+        column[first : last + 1], column[last + 1] = overlaps, self._normalise(new)
         self.size += 1
-        self.exhausted = column[last + 1] <= _EXHAUSTED * np.abs(column).max()
+        self.exhausted = column[last + 1] <= _EXHAUSTED * abs(column[last])
         return math.isfinite(column[last + 1] + self.errors[-1])
 
-    def _survey(self, number: int) -> None:
-        vector = self.basis[number]
-        species, peaks = vector.reshape(self._shape[0], -1), self.peaks[number]
-        places = [idamax(own) for own in species] if vector.size else []
-        mine = [abs(own[place]) for own, place in zip(species, places)]
+    def _survey(self) -> None:
+        """Of the vectors that are new."""
+        new, self._surveyed = slice(self._surveyed, self.size + 1), self.size + 1
+        rows = self.basis[new].reshape(self.peaks[new].size, math.prod(self._shape[1:]))
+        places = np.array(list(map(idamax, rows)) if rows.size else [], int)
+        mine = np.abs(rows[range(len(places)), places])
+        peaks = self.peaks[new].reshape(-1)
         peaks[: len(mine)] = mine
         self._comm.Allreduce(MPI.IN_PLACE, peaks, MPI.MAX)
-        self.witnesses.update(place for place, own, peak in zip(places, mine, peaks) if own > _TIED * peak)
+        self.witnesses.update(places[mine > _TIED * peaks[: len(mine)]].tolist())
         if self._linear.conserves:
-            self.masses[number] = self._summed(np.array([self._weighted(vector).sum()]))[0]
+            self.masses[new] = self._summed(self.basis[new] @ self._weighted(np.ones(self.basis.shape[1])))
+
+    @property
+    def remainder(self) -> float:
+        """The multiple of the next vector that the image of the last one holds."""
+        return self._hessenberg[self.size, self.size - 1]
 
     def modes(self, size: int) -> Modes:
         """In the space of its first so many vectors. They are NaN if the operator has no such modes there."""

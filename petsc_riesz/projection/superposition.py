@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
     """For one cause. All arrays are indexed by the time first.
 
     Attributes:
-        truncation: For each species, a bound of the distance from the response in a smaller space.
+        truncation: For each species, the error from the size of the space: by its residual, or else by a smaller one.
         noise: For each species, what inexact solves and rounding add.
         growth: The greatest response of any mode.
     """
@@ -36,6 +36,23 @@ class Estimate(NamedTuple):
     truncation: Array
     noise: Array
     growth: Array
+
+
+class _Response(NamedTuple):
+    """All arrays are indexed by the time first.
+
+    Attributes:
+        coefficients: In the basis.
+        growth: The greatest response of any mode.
+        terms: The sum of the sizes of the modes, of which rounding leaves a share.
+        driven: The response of the slowest possible mode, with the last coefficient for its source. That is
+            Saad's estimate of the error (SIAM J. Numer. Anal. 29, 1992), but for a factor.
+    """
+
+    coefficients: Array
+    growth: Array
+    terms: Array
+    driven: Array
 
 
 def smaller(size: int) -> int:
@@ -56,21 +73,24 @@ class Superposition:
         self._order = order = linear.equation.problem.order
         accuracy = max(_CONTOUR * tolerance, ROUNDING)
         self._responses = [Responses(cause.push, times, order, accuracy) for cause in causes]
-        self._known: dict[tuple[int, int], tuple[Array, Array, Array]] = {}
+        self._known: dict[tuple[int, int], _Response] = {}
 
     @np.errstate(all="ignore")
-    def _response(self, number: int, size: int) -> tuple[Array, Array, Array]:
-        """Of one cause, in its first so many vectors: the coefficients, the growth, and the size of the terms."""
+    def _response(self, number: int, size: int) -> _Response:
+        """Of one cause, in its first so many vectors."""
         if (number, size) not in self._known:
             space = self._causes[number].space
             rates, vectors = space.modes(size)
-            responses = self._responses[number](np.append(rates, 0))
-            of_modes, of_mass = responses[:, :-1], responses[:, -1].real
+            slowest = -self._linear.reaction_rates[0]
+            responses = self._responses[number](np.append(rates, [0, slowest]))
+            of_modes, of_mass, of_slowest = responses[:, :-2], responses[:, -2].real, responses[:, -1:]
             coefficients, magnitudes = (of_modes @ vectors.T).real, np.abs(of_modes)
             if self._linear.conserves:
                 self._keep_mass(coefficients, space.masses[:size], of_mass * space.length * space.masses[0])
+            gaps = rates - slowest
+            driven = (of_slowest - of_modes) @ np.divide(vectors[-1], gaps, out=np.zeros_like(gaps), where=gaps != 0)
             terms = magnitudes @ np.linalg.norm(vectors, axis=0)
-            self._known[number, size] = coefficients, magnitudes.max(axis=1), terms
+            self._known[number, size] = _Response(coefficients, magnitudes.max(axis=1), terms, np.abs(driven))
         return self._known[number, size]
 
     def _keep_mass(self, coefficients: Array, masses: Array, true_mass: Array) -> None:
@@ -81,19 +101,25 @@ class Superposition:
         coefficients[small] += np.outer(change[small], masses / weight)
 
     def coefficients(self, number: int) -> Array:
-        return self._response(number, self._causes[number].space.size)[0]
+        return self._response(number, self._causes[number].space.size).coefficients
 
     @np.errstate(all="ignore")
     def estimate(self, number: int) -> Estimate:
         space, push = self._causes[number]
-        coefficients, growth, terms = self._response(number, space.size)
-        peaks = space.peaks[: space.size]
-        change = np.zeros_like(coefficients) if space.exhausted else coefficients.copy()
-        if not space.exhausted:
-            change[:, : smaller(space.size)] -= self._response(number, smaller(space.size))[0]
+        response, peaks = self._response(number, space.size), space.peaks[: space.size]
+        if space.exhausted:
+            truncation = np.zeros((len(self._times), peaks.shape[1]))
+        elif space.generator.bounded:
+            truncation = np.outer(
+                space.remainder * response.driven, space.peaks[space.size - 1 : space.size + 1].max(0)
+            )
+        else:
+            change = response.coefficients.copy()
+            change[:, : smaller(space.size)] -= self._response(number, smaller(space.size)).coefficients
+            truncation = np.abs(change) @ peaks
         duration = max(self._times[-1] - push.time, 0) ** self._order
-        noise = np.outer(space.noise(duration) * growth + ROUNDING * terms, np.median(peaks, axis=0))
-        return Estimate(np.fmin(np.abs(change) @ peaks, math.inf), np.fmin(noise, math.inf), growth)
+        noise = np.outer(space.noise(duration) * response.growth + ROUNDING * response.terms, peaks.mean(axis=0))
+        return Estimate(np.fmin(truncation, math.inf), np.fmin(noise, math.inf), response.growth)
 
     @np.errstate(all="ignore")
     def sizes(self) -> Array:
