@@ -16,6 +16,7 @@ from ..stepping.tableaux import METHODS, Method
 _POINTWISE = 0.7  # the reaction and the sums of one stage
 _NEWTON = 2.5  # iterations for a stage, each with a solve and with the slopes of the reaction
 _SLOPES = 4.0
+_MARGIN = 1.4  # at seven tenths of its reach, the additive pair still damps a mode about as it should
 _CLEAR_GAIN = 1.2  # a change must promise this, since the costs are rough and a new method starts cold
 _TRIAL_PAIRS = 3  # in which a step can grow a hundredfold
 _TRIAL_SHARE = 0.05  # of the work, at most, goes into trials
@@ -29,6 +30,8 @@ class Situation(NamedTuple):
         longest: The step that all else but stability allows.
         transport, reaction: The fastest rate of each; infinite if it cannot be taken explicitly.
         price: That of a solve, for the ideal step.
+        balanced: Whether the rates of the transport are real.
+        coupled: Whether there are several species, whose solver is set up for each Jacobian.
         needs_tails: Whether tiny values must keep their relative accuracy.
         keeps_tails: Whether a product lets them.
     """
@@ -38,22 +41,31 @@ class Situation(NamedTuple):
     transport: float
     reaction: float
     price: Price
-    needs_tails: bool = False
-    keeps_tails: bool = False
+    balanced: bool
+    coupled: bool
+    needs_tails: bool
+    keeps_tails: bool
 
     def stable(self, method: Method) -> float:
-        """The longest step. The companion's is twice as long, and must be stable too."""
-        rate = 0.0 if method.implicit_transport else self.transport
-        rate += 0.0 if method.implicit_reaction else self.reaction
-        return method.tableau.reach / (2 * rate) if rate else math.inf
+        """The longest step. The companion's is twice as long, and must be stable too.
+
+        Where the reaction alone sets the limit, its fastest modes may be the very ones that are to be followed.
+        """
+        reach = method.tableau.reach if self.balanced else method.tableau.round_reach
+        if method.implicit_transport:
+            rate = 0.0 if method.implicit_reaction else _MARGIN * self.reaction
+        else:
+            rate = self.transport + self.reaction
+        return reach / (2 * rate) if rate else math.inf
 
     def work(self, method: Method) -> float:
         """For one step."""
         solves = method.tableau.stages - 1
         if not method.implicit_transport:
-            return (solves + (method.tableau.c[-1] < 1 or method.tableau.b[-1] > 0)) * (1 + _POINTWISE)
+            return method.tableau.evaluations * (1 + _POINTWISE)
         if method.implicit_reaction:
-            return solves * _NEWTON * (self.price.each + _SLOPES) + self.price.set_up
+            set_ups = solves * _NEWTON if self.coupled else 1
+            return solves * _NEWTON * (self.price.each + _SLOPES) + set_ups * self.price.set_up
         return 1 + solves * (self.price.each + _POINTWISE) + self.price.set_up / 2
 
     def cost(self, method: Method) -> float:
@@ -61,10 +73,13 @@ class Situation(NamedTuple):
         step = min(self.ideal * method.tableau.stride, self.longest, self.stable(method))
         return self.work(method) / step if step else math.inf
 
+    def keeps_tails_by(self, method: Method) -> bool:
+        return self.keeps_tails and (self.price.keeps_tails or not method.implicit_transport)
+
     def serves(self, method: Method) -> bool:
         if not (self.needs_tails and self.keeps_tails and self.transport + self.reaction < math.inf):
             return True
-        return not method.implicit_transport or self.price.keeps_tails
+        return self.keeps_tails_by(method)
 
 
 @dataclass

@@ -43,7 +43,7 @@ class Companion:
         """
         track, plan = self.track, self._loosened(plan)
         longest, shortened = (time - track.time) / parts, 0
-        track.proposal = math.inf
+        track.suggest(math.inf)
         while not self.lost and track.time < time:
             stop, switch = self._stop_before(time, longest)
             shortened += track.proposal < longest

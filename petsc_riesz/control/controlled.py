@@ -23,6 +23,7 @@ from .integrator import Integrator
 from .marching import Marching
 from .planner import Planner
 from .schedule import Stop
+from .stiffness import WASHED_OUT
 from .track import Plan
 from .tries import Try
 
@@ -30,6 +31,7 @@ _PAIRED = 1.7  # the companion's step must be so many times the answer's longest
 _MOST_TRIES, _MOST_STEPS = 8, 1_000_000
 _MOST_FAILURES = 3
 _SAME_FAILURE = 0.02  # two tries that fail within this share of the time have met a true end of the solution
+_NO_DIGIT = 0.03  # an estimate above this share of u is from a companion that is a fifth off
 _VANISHING = 1e-3  # of the largest u so far: what the error of an answer of 0 is relative to
 
 
@@ -77,7 +79,11 @@ class Controlled(Marching):
         errors, size = self._estimate(2)
         before = np.array(self._try.sizes.get(repr(self.time), 0))
         self._try.sizes[repr(self.time)] = size.tolist()
-        vanishes = (errors > 0.03 * size) & (size < before / 2)
+        self._try.peaks[repr(self.time)] = self._peak.tolist()
+        vanishes = (errors > _NO_DIGIT * size) & (size < before / 2)
+        if self._equation.reaction.is_smooth:  # then it may be a tail, which this try keeps, or the next one may
+            kept = self._equation.keeps_tails | (before >= WASHED_OUT * self._peak)
+            vanishes &= ~((size < WASHED_OUT * self._peak) & kept)
         size = np.maximum(size, np.where(vanishes, _VANISHING * self._peak, 0))
         return float(np.max(errors / np.maximum(size, 1e10 * NEGLIGIBLE)))
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from ..equation.instability import Instability
-from ..implicit.newton import Goal
-from .in_time import Course
+import math
+
+from ..config.settings import Settings
 
 _ROUNDING = 1e-15  # no solve can do better
 _NOISY = 1e-9  # a seed below this share of u is less than a million times the rounding of a transform
 
 
-def guarded(goal: Goal, growth: Instability | None, course: Course, time: float) -> tuple[Goal, bool]:
-    """Collective. The goal for the solves of a step, and whether rounding can grow to matter as well."""
-    seed = growth.smallest_seed(course.timing.end - time) if growth else 1.0
-    share = course.settings.requests.ksp_rtol or max(goal.share * seed, _ROUNDING)
-    return Goal(share, goal.scale, stable=True), seed < _NOISY
+def guarded(share: float, folds: float, settings: Settings) -> float:
+    """The error that a solve may leave, if it is to be this share of u after it has grown by so many powers of e."""
+    return settings.requests.ksp_rtol or max(share * math.exp(-folds), _ROUNDING)
+
+
+def is_noisy(folds: float) -> bool:
+    """Whether rounding can matter after such growth."""
+    return math.exp(-folds) < _NOISY

@@ -115,7 +115,7 @@ class Marching(InTime):
     def _release(self, since: float) -> None:
         for track in (self._answer, self._companion.track):
             track.restart()
-            track.proposal = math.inf
+            track.suggest(math.inf)
             self.course.releases.add(since * (1 + SAME), self.time * (1 + SAME), self._equation.write(track.u))
         self._size = sizes(self._values, self._equation.comm)
 

@@ -7,37 +7,62 @@ from functools import cached_property
 
 from ..config.settings import Settings
 from ..equation.equation import Equation
-from ..equation.instability import Instability
-from ..implicit.newton import Goal
 from ..implicit.prices import stage_price
 from ..plugin.price import Price
 from .choice import Situation
+from .lookout import Lookout
 
 _PRICED_AT = 1e-5  # the relative error of the solve that a price is for
-_LONG_GROWTH = 50  # powers of e. A front that runs for fewer does not feel that rounding cuts off its tail
+WASHED_OUT = 1e-12  # of the peak: below this, rounding at the peak is more than the tolerance
+_AFFORDABLE = 1e4  # fastest times in a run: explicit steps for more are not worth an answer that is all but 0
 
 
 class Rates:
     """All methods are collective."""
 
-    def __init__(self, equation: Equation, settings: Settings) -> None:
-        self._equation, self._settings = equation, settings
+    def __init__(self, equation: Equation, settings: Settings, decay: float) -> None:
+        """An earlier try has seen u fall to this share of its peak."""
+        self._equation, self._settings, self._decay = equation, settings, decay
         self._fastest: tuple[float, float] | None = None  # with the moment for which it holds
 
-    def situation(
-        self, t: float, ideal: float, longest: float, growth: Instability | None, goal: Goal, noisy: bool
-    ) -> Situation:
+    def situation(self, t: float, ideal: float, longest: float, lookout: Lookout, share: float) -> Situation:
         equation, settings, price = self._equation, self._settings, self._price
-        transport, reaction = self._transport(t), growth.rate if growth else 0.0
+        transport, reaction = self._transport(t), lookout.rate
         if settings.requests.linear_solver or settings.wants_multigrid:
             transport = math.inf
         if equation.reaction.jumps or settings.requests.line_search or equation.lacks_capacity(t):
             transport = reaction = math.inf
         if not price.direct:
-            price = price._replace(each=price.each * max(math.log(goal.share) / math.log(_PRICED_AT), 1))
-        needs_tails = noisy and growth is not None and growth.fastest * equation.problem.end > _LONG_GROWTH
-        keeps_tails = all(operator.transport.keeps_tails for operator in equation.operators(t))
-        return Situation(ideal, longest, transport, reaction, price, needs_tails, keeps_tails)
+            price = price._replace(each=price.each * max(math.log(share) / math.log(_PRICED_AT), 1))
+        if needs_tails := self._is_washed_out or lookout.needs_tails:
+            equation.keep_tails()
+        if self.rest(lookout):  # only explicit steps can follow the departure from it
+            price = price._replace(keeps_tails=False)
+        transports = [operator.transport for operator in equation.operators(t)]
+        return Situation(
+            ideal,
+            longest,
+            transport,
+            reaction,
+            price,
+            balanced=all(each.traits.balanced for each in transports),
+            coupled=len(transports) > 1,
+            needs_tails=needs_tails,
+            keeps_tails=all(each.keeps_tails for each in transports),
+        )
+
+    def rest(self, lookout: Lookout) -> list[float] | None:
+        """The state ahead of a front, if it is other than 0 and the tail beside it must be kept."""
+        matters = lookout.needs_tails and not self._equation.timed and any(lookout.rest or ())
+        return lookout.rest if matters else None
+
+    @cached_property
+    def _is_washed_out(self) -> bool:
+        """Whether a drift takes u away faster than the rounding that a transform has spread upstream of it."""
+        equation = self._equation
+        if not 0 < self._decay < WASHED_OUT or all(each.transport.traits.balanced for each in equation.operators(0.0)):
+            return False
+        return self._transport(0.0) * (equation.problem.end or 0) < _AFFORDABLE
 
     def _transport(self, t: float) -> float:
         moment = t * self._equation.moves

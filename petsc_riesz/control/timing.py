@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from ..config import options
 from ..config.settings import Settings
@@ -95,13 +96,18 @@ class Timing:
 
     def equal_time(self, number: int) -> float:
         assert self.interval
-        time = float(as_typed(number * self.interval, number * self.interval))
+        time = _typed(number * self.interval)
         return self.end if time > self.end - 1e-6 * self.interval else time
 
     def equal_number(self, time: float) -> int:
         """That of the latest equal time which is not after this one."""
         assert self.interval
         return math.floor(time / self.interval + 1e-9 + 1e-15 * time / self.interval)
+
+
+@lru_cache(maxsize=1024)
+def _typed(time: float) -> float:
+    return float(as_typed(time, time))
 
 
 def _refuse_ignored(settings: Settings) -> None:

@@ -9,7 +9,7 @@ from ..implicit.newton import Goal
 from ..implicit.system import NEGLIGIBLE
 from ..stepping.stepper import Demand
 from ..stepping.ts_stepper import TSStepper
-from .guard import guarded
+from .guard import guarded, is_noisy
 from .marching import Marching
 from .schedule import Stop
 from .track import TOO_SHORT, Plan
@@ -30,16 +30,18 @@ class AsTold(Marching):
             longest = timing.first_step or longest
         if not timing.adaptive and longest < _SHORTEST_PART * self.time:
             self._fail(TOO_SHORT)
-        growth = Instability(equation, self.time, self._values) if equation.reaction else None
+        folds = 0.0
+        if equation.reaction:
+            folds, _ = Instability(equation, self.time, self._values).folds(self.end - self.time)
         share = min(_LOOSEST, _SOLVES * (longest / self.end) ** 2)
-        goal, noisy = guarded(Goal(share), growth, self.course, self.time)
+        goal = Goal(guarded(share, folds, self.course.settings), stable=True)
         demand = Demand(goal)
         if timing.adaptive:
             assert isinstance(self.stepper, TSStepper)
             rtol, atol = self.stepper.asked_tolerances
             slack = np.where(equation.at("capacity", self.time + longest) > 0, 1, _UNCONTROLLED)
             demand = Demand(goal, rtol, atol=atol, slack=slack)
-        return Plan(longest, demand, Noise() if noisy else None)
+        return Plan(longest, demand, Noise() if is_noisy(folds) else None)
 
     def _after_step(self, stop: Stop | None, plan: Plan) -> None:
         self.step, self.recorded = self.step + 1, True

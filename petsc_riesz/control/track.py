@@ -81,10 +81,12 @@ class Track:
         if demand.rtol == math.inf:
             self.proposal = _RECOVERY * (self.proposal if attempt.span == asked else size)
             return
-        self.ideal = attempt.proposal or size * _factor(attempt)
+        before, self.ideal = self.ideal, attempt.proposal or size * _factor(attempt)
+        # An estimate can be small by chance, as its sign changes. So only half of a rise is trusted at once.
+        trusted = self.ideal if attempt.proposal else min(self.ideal, math.sqrt(self.ideal * before))
         # A step that had to land early says little about longer ones, unless it needs the steps before it.
         earlier = self.proposal if self.stepper.staged and self.proposal < math.inf else 0.0
-        self.proposal = min(self.ideal, max(size * (self.stepper.greatest_growth if may_grow else 1), earlier))
+        self.proposal = min(trusted, max(size * (self.stepper.greatest_growth if may_grow else 1), earlier))
         if size < self.proposal < _WORTH_A_CHANGE * size and self.stepper.staged:
             self.proposal = size
 
@@ -96,6 +98,10 @@ class Track:
         if noise and growth and growth.silence(u, span.size, noise):
             self.stepper.disturb()
         self.time, self.count, self.size, self.fresh = span.end, self.count + 1, span.size, False
+
+    def suggest(self, size: float) -> None:
+        """For the next step, where its own proposal has nothing to go by."""
+        self.proposal = self.ideal = size
 
     def restart(self) -> None:
         """Let the next steps lean on none before: the equation switches, or u is about to jump."""

@@ -23,6 +23,7 @@ class Try:
         division: Its steps are at most those of the try before over this.
         earlier: The times of that try.
         sizes: Of u at each check, by the time as text, when a try was last there.
+        peaks: The same for the greatest sizes up to there.
         failures: The times at which tries have failed.
         checks: The time and the error of each.
     """
@@ -32,6 +33,7 @@ class Try:
     division: float = 1.0
     earlier: list[float] = field(default_factory=list)
     sizes: dict[str, list[float]] = field(default_factory=dict)
+    peaks: dict[str, list[float]] = field(default_factory=dict)
     failures: list[float] = field(default_factory=list)
     times: list[float] = field(default_factory=lambda: [0.0])
     checks: list[tuple[float, float]] = field(default_factory=list)
@@ -44,6 +46,11 @@ class Try:
         return (self.earlier[index] - self.earlier[index - 1]) / self.division
 
     @property
+    def decay(self) -> float:
+        """The least share of its peak that a try has found u to have at a check."""
+        return min((max(self.sizes[time]) / (max(peak) or 1) for time, peak in self.peaks.items()), default=1.0)
+
+    @property
     def worst(self) -> tuple[float, float]:
         return max(self.checks, key=lambda check: check[1])
 
@@ -54,4 +61,4 @@ class Try:
         local = self.local / min(division**power, _MOST_TIGHTENING)
         # The steps into a failure are no guide.
         earlier = [] if self.failures and self.failures[-1] == self.times[-1] else self.times
-        return Try(self.number + 1, local, division, earlier, self.sizes, self.failures)
+        return Try(self.number + 1, local, division, earlier, self.sizes, self.peaks, self.failures)

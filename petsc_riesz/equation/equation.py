@@ -17,8 +17,11 @@ from ..plugin.layout import zero_vector
 from ..plugin.operator import Operator
 from ..problems.history import History
 from ..problems.problem import Problem
+from ..transport.assembly import Transport
 from .fields import Agreement, Fields, domain_of
 from .reaction import Reaction
+
+_DIAGONAL = 0.64  # of the highest eigenvalue: 2/π at order 1, and less above it
 
 
 class Equation:
@@ -32,6 +35,8 @@ class Equation:
         self.reaction = Reaction(self.fields, self.names, self.agreed)
         self.timed = any(own.timed for own in self.fields)  # whether any field depends on t
         self._operators: list[Operator] = []
+        self._transports: list[Transport] = []  # as the fields gave them
+        self.keeps_tails = False
         self._latest: dict[str, tuple[float, Any]] = {}
         self._transport_moves = any(own.moment(1.0, *own.coefficients) for own in self.fields)
         self._capacity_moves = any(own.moment(1.0, "capacity") for own in self.fields)
@@ -51,9 +56,17 @@ class Equation:
         if self._operators and not self._transport_moves:
             return self._operators
         transports = [own.transport(t) for own in self.fields]
-        if transports != [operator.transport for operator in self._operators]:
+        if transports != self._transports:
+            self._transports = transports
+            if self.keeps_tails:
+                transports = [transport.keeping_tails() or transport for transport in transports]
             self._operators = list(map(Operator, transports))
         return self._operators
+
+    def keep_tails(self) -> None:
+        """From now on, take products that keep the relative accuracy of tiny values, where there are such."""
+        if not self.keeps_tails:
+            self.keeps_tails, self._transports, self._operators = True, [], []
 
     def per_species(self, values: Sequence[float] | Array | float) -> Array:
         """Numbers, shaped to broadcast against a state."""
@@ -97,8 +110,9 @@ class Equation:
 
     def diffuse(self, t: float, u: Array, out: Array) -> None:
         """out = K u."""
-        for operator, own, image in zip(self.operators(t), u, out):
-            operator.apply(own.reshape(-1), image.reshape(-1))
+        rows = len(u), self.partition.sizes[0]
+        for operator, own, image in zip(self.operators(t), u.reshape(rows), out.reshape(rows)):
+            operator.apply(own, image)
 
     def slope(self, t: float, u: Array, out: Array, reacting: bool = True) -> Array:
         """u', or 0 where there is no capacity."""
@@ -145,12 +159,12 @@ class Equation:
     def fastest(self, t: float) -> float:
         """A rough bound on the rates of the transport: the size of the eigenvalues of K over the capacity.
 
-        A fit to a curved edge raises the diagonal, and leaves the rest of a row, which is about half the bound.
+        A fit to a curved edge raises the diagonal of a few rows beyond its usual share of the operator's own bound.
         """
         rates = []
         for operator, capacity in zip(self.operators(t), self.at("capacity", t)):
             highest = operator.transport.bounds[1]
-            rows = np.maximum(operator.diagonal.reshape(self.shape[1:]) + highest / 2, highest)
+            rows = highest + np.maximum(operator.diagonal.reshape(self.shape[1:]) - _DIAGONAL * highest, 0)
             rates.append(np.max(rows / capacity, where=capacity > 0, initial=0))
         return self.comm.allreduce(float(max(rates)), MPI.MAX)
 

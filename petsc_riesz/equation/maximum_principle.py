@@ -8,6 +8,7 @@ Fields may be any functions, so these conditions are tested on samples.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from itertools import cycle, pairwise, product
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..problems.fields import Sampler
 from ..problems.history import History
 from .equation import Equation
 from .fields import Fields
+from .instability import Instability
 from .ranges import Range
 from .states import sizes
 
@@ -36,7 +38,7 @@ def guaranteed_range(equation: Equation, history: History, end: float) -> Range 
     """Collective. None if there is no border, or no need of one.
 
     There is no need if the scheme keeps the range by itself, or if the reaction is linear, since that
-    amplifies an error no more than the solution.
+    amplifies an error no more than the solution. Nor is there if every border is stable.
     """
     may_leave = any(own.stiffness.one_sided and not own.stiffness.scheme.monotone for own in equation.fields)
     if not (may_leave and equation.reaction):
@@ -45,7 +47,7 @@ def guaranteed_range(equation: Equation, history: History, end: float) -> Range 
     if search.reaction_is_linear():
         return None
     borders = search.invariant_borders()
-    if np.isinf(borders).all():
+    if not search.amplifies_beyond(borders):
         return None
     low, high = map(equation.per_species, borders)
     return Range(low, high, equation.per_species(search.scale), equation.comm)
@@ -147,6 +149,18 @@ class _Search:
             further = np.where(borders == 0, _OUTWARD * math.inf, _zero_or_none(borders))
             borders = np.where(crossed, further, borders)
         return borders
+
+    def amplifies_beyond(self, borders: Array) -> bool:
+        """Whether a species is unstable at its border, for some state of the others."""
+        equation = self._equation
+        for t, state in self._trials(borders):
+            level = np.full(equation.shape, equation.per_species(state))
+            at_border = equation.per_species((state == borders).any(axis=0)) > 0
+            with suppress(Exception):  # as in `_reaction`
+                unstable = Instability(equation, t, level).unstable & at_border
+                if equation.comm.allreduce(bool(unstable.any()), MPI.LOR):
+                    return True
+        return False
 
     def _extreme_sources(self) -> tuple[Array, Array]:
         """At each point, the least and the greatest of all times."""

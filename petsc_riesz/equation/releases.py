@@ -20,7 +20,7 @@ class Releases:
     def __init__(self, equation: Equation) -> None:
         self._equation, problem = equation, equation.problem
         self._rises: dict[float, list[tuple[tuple, Array]]] = {}
-        volume = math.prod(problem.grid.spacing)
+        volume = math.prod(equation.domain.grid.spacing)
         with labelled(f"{problem.name}: releases"):
             for release in problem.all_releases:
                 species = equation.names.index(release.species or equation.names[0])

@@ -32,7 +32,8 @@ def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
     if "pass" in state:
         scale, state["peak"] = state["sizes"]
         time = state["stepper"]["states"][-1]["time"]
-        state["planner"] = {"choice": {}, "sizes": [scale, time, [0.0] * len(scale), time]}
+        scales = [scale, time, [0.0] * len(scale), time]
+        state["planner"] = {"choice": {}, "lookout": {}, "scales": scales, "pair": None, "keeps_tails": False}
     return header
 
 

@@ -52,6 +52,7 @@ class Demand(NamedTuple):
         slack: A field, which is above 1 where errors soon die away.
         horizon: The time at which the answer is checked next.
         method: For a stepper that has several.
+        rest: A uniform state, from which an explicit method is to follow the departure of u.
     """
 
     goal: Goal
@@ -61,6 +62,7 @@ class Demand(NamedTuple):
     slack: Array | float = 1.0
     horizon: float = math.inf
     method: Method = IMPLICIT
+    rest: list[float] | None = None
 
     @np.errstate(all="ignore")
     def excess(self, error: Array, u: Array, equation: Equation) -> float:

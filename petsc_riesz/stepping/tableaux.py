@@ -23,12 +23,14 @@ class Tableau:
     Attributes:
         order: That of the solution.
         reach: The explicit part is stable while the step times each rate of decay is below this.
+        round_reach: The same for complex rates, as a drift has: the diameter of the disc that they may fill.
         stride: How long its steps are for a given error, beside those of the additive pair.
     """
 
     name: str
     order: int
     reach: float
+    round_reach: float
     stride: float
     explicit: Array
     b: Array
@@ -42,6 +44,11 @@ class Tableau:
     @property
     def stages(self) -> int:
         return len(self.b)
+
+    @cached_property
+    def evaluations(self) -> int:
+        """In an explicit step. A last stage without weight is the first of the next."""
+        return self.stages - int(self.b[-1] == 0)
 
 
 def _lower(*rows: Sequence[float]) -> Array:
@@ -57,7 +64,8 @@ _FIFTH = [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84, 0]
 DORMAND_PRINCE = Tableau(
     name="Dormand-Prince 5(4)",
     order=5,
-    reach=3.2,
+    reach=3.3,
+    round_reach=3.2,
     stride=1.4,
     explicit=_lower(
         [1 / 5],
@@ -72,11 +80,11 @@ DORMAND_PRINCE = Tableau(
 )
 
 # Ketcheson, SIAM J. Sci. Comput. 30 (2008), with an embedded method of Conde, Fekete and Shadid (2018).
-# It is stable on the whole disc that has its reach for a diameter, and so also under drift.
 KETCHESON = Tableau(
     name="SSP(10,4)",
     order=4,
-    reach=12.0,
+    reach=13.8,
+    round_reach=12.0,
     stride=1.15,
     explicit=_lower(*([1 / 6] * n for n in range(1, 5)), *([1 / 15] * 5 + [1 / 6] * n for n in range(5))),
     b=np.full(10, 1 / 10),
@@ -89,7 +97,8 @@ _FOURTH = [82889 / 524892, 0, 15625 / 83664, 69875 / 102672, -2260 / 8211, 1 / 4
 KENNEDY_CARPENTER = Tableau(
     name="ARK4(3)6L",
     order=4,
-    reach=4.0,
+    reach=4.2,
+    round_reach=4.0,
     stride=1.0,
     explicit=_lower(
         [1 / 2],

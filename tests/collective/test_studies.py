@@ -126,7 +126,7 @@ def test_a_mild_reaction_spares_newtons_method():
     problem = riesz.Problem(orders=1.5, species=species, parameters={"k": 1}, end=1, shape=130)
     mild, stiff = riesz.solve(problem), riesz.solve(problem, settings=riesz.Settings(parameters={"k": 1e5}))
     assert mild.stepping["stepper"].endswith("the reaction explicit") and set(mild.iterations) == {1}
-    assert stiff.stepping["stepper"].endswith("ARK4(3)6L") and stiff.steps < 150
+    assert stiff.stepping["stepper"].endswith("ARK4(3)6L") and stiff.steps < 500
 
 
 def test_a_steady_problem_of_two_species():
