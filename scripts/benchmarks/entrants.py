@@ -120,10 +120,6 @@ OTHERS = {
         orders=(1.4, 1.7, 1.9), diffusivity=0.01, shape=(31, 31, 31), bounds=_CUBE,
         initial="0.5*exp(-15*(x^2 + y^2 + z^2))", reaction="u*(1 - u)", end=4),
         _logistic),
-}
-
-# Nothing is tuned to these.
-UNSEEN = {
     "tempered-river": Entrant(Problem(
         orders=1.3, skew=0.7, tempering=0.2, scheme="centered", diffusivity=0.4, velocity="1 + 0.3*sin(x/5)",
         shape=1200, bounds=(0, 80), initial="exp(-(x - 10)^2/3)", reaction="-0.02*u", end=35),
@@ -158,5 +154,39 @@ UNSEEN = {
         orders=1.7, diffusivity=0.5, shape=(27, 27, 27), bounds=_CUBE, inside="x^2 + y^2 + z^2 < 0.9",
         initial="exp(-3*(x^2 + y^2 + z^2))", source=1, reaction="-2*u/(0.2 + abs(u))", end=1),
         lambda u: -2 * u / (0.2 + np.abs(u))),
+}
+
+# Nothing is tuned to these.
+UNSEEN = {
+    "lake": Entrant(Problem(
+        orders=(1.7, 1.3), diffusivity=("0.2 + 0.1*sin(x)", 0.1), shape=(120, 72), bounds=[(-3, 3), (-2, 2)],
+        inside="(x/2.9)^2 + (y/1.8)^2 < 1", initial="exp(-6*((x - 1)^2 + y^2))", reaction="-0.1*u", end=3),
+        lambda u: -0.1 * u, linear=True),
+    "heavy-tail": Entrant(Problem(
+        orders=0.7, skew=-0.5, diffusivity=0.6, shape=3000, bounds=(-80, 40), initial="1/(1 + x^4)", end=5)),
+    "pumped-box": Entrant(Problem(
+        orders=(1.9, 1.6, 1.4), diffusivity=0.2, capacity="1 + z^2", shape=(35, 30, 26), bounds=_CUBE,
+        source="cos(4*t)*exp(-12*(x^2 + y^2 + z^2))", end=2),
+        timing=lambda t: np.cos(4 * t)),
+    "channel": Entrant(Problem(
+        orders=(1.8, 2), skew=(0.9, 0), diffusivity=(0.05, 0.01), velocity=("1 - y^2", 0), shape=(200, 40),
+        bounds=[(0, 12), (-1, 1)], edges=[["absorbing", "open"], "reflecting"], initial="exp(-4*(x - 2)^2)", end=6)),
+    "combustion": Entrant(Problem(
+        orders=1.8, diffusivity=0.02, shape=700, bounds=(0, 5), initial="exp(-4*x^2)", edges="reflecting",
+        reaction="12*u^2*(1 - u)", end=6),
+        lambda u: 12 * u * u * (1 - u)),
+    "brusselator": Entrant(Problem(
+        orders=1.6, isotropic=True, shape=(72, 72), bounds=[(0, 20)] * 2, edges="periodic", end=6, species={
+            "a": {"diffusivity": 0.3, "initial": "1 + 0.3*sin(0.2*pi*x)*cos(0.3*pi*y)", "reaction": "1 - 4*a + a^2*b"},
+            "b": {"diffusivity": 1.5, "initial": 3, "reaction": "3*a - a^2*b"}}),
+        lambda a, b: [1 - 4 * a + a * a * b, 3 * a - a * a * b]),
+    "grazing": Entrant(Problem(
+        orders=(1.2, 1.5), diffusivity=0.04, velocity=(0.3, 0), shape=(100, 60), bounds=[(-2, 4), (-2, 2)],
+        initial="exp(-3*(x^2 + y^2))", reaction="2*u*(1 - u)*(u - 0.1)", end=5),
+        lambda u: 2 * u * (1 - u) * (u - 0.1)),
+    "cooling-3d": Entrant(Problem(
+        orders=(1.6, 1.6, 2), diffusivity=0.15, shape=(36, 36, 24), bounds=_CUBE,
+        initial="2*exp(-4*(x^2 + y^2 + z^2))", reaction="-u^4", end=0.8),
+        lambda u: -np.square(u * u)),
 }
 # fmt: on

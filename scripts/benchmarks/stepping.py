@@ -17,7 +17,8 @@ from .races import Rows
 
 GALLERY = ("plume", "fisher-kpp", "allen-cahn", "cloud-3d", "paper-3.1-steep", "paper-5.1")
 STEPPERS = {
-    "arkimex 4": {},
+    "the default": {},
+    "arkimex 4": {"ts_arkimex_type": 4},
     "arkimex 3": {"ts_arkimex_type": 3},
     "arkimex 5": {"ts_arkimex_type": 5},
     "dirk es213sal": {"ts_type": "dirk", "ts_dirk_type": "es213sal"},
@@ -56,7 +57,7 @@ def work() -> Rows:
 
 
 def steppers() -> Rows:
-    """Seconds in which each of PETSc's L-stable steppers meets the tolerance: the geometric mean on the gallery."""
+    """Seconds in which the default and each of PETSc's L-stable steppers meet the tolerance: the geometric mean on the gallery."""
     yield "stepper", "tolerance 1e-3", "worst error", "tolerance 1e-5", "worst error"
     studies = list(map(Study, GALLERY))
     for name, petsc in STEPPERS.items():
