@@ -20,6 +20,7 @@ from .schedule import SAME, Stop
 from .track import Plan, Track, first_state
 
 _EXPLOSIVE = 50  # d log|u| / d log t, which no power of t that a solution follows comes near
+_SHOWN_ORDER = 2.7  # the least that a method of order 4 has shown in the random tests, with long steps on stiff terms
 _WINDOW, _CRAWL = 200, 1e-3  # so many steps at a jump of the reaction must cover this share of the run
 _CHATTER = Failure("the reaction jumps as u changes, and u keeps crossing the jump; make it continuous", final=True)
 
@@ -136,8 +137,7 @@ class Marching(InTime):
     def _estimate(self, ratio: float) -> tuple[Array, Array]:
         """Richardson's, from a companion whose steps are `ratio` times as long; and the size of u."""
         distance, size = self._companion.distance(self._values)
-        # Stiff terms lower the order that a Runge-Kutta method shows.
-        return distance / abs(ratio ** min(self._order, 3) - 1), size
+        return distance / abs(ratio ** min(self._order, _SHOWN_ORDER) - 1), size
 
     def _fail(self, failure: Failure) -> None:
         what = "the solution blows up" if self._explodes else "the step failed"

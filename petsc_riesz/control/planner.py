@@ -26,7 +26,7 @@ from .track import Plan, Track, steps_for
 from .tries import Try
 
 # These two decide only how often a first try passes, and at what cost; `scripts/benchmark whole` shows that.
-_LOCAL = 0.25  # the error of a step, as a share of the tolerance
+_LOCAL = 0.2  # the error of a step, as a share of the tolerance
 _LOCAL_OTHERS = 0.03  # the same for TSAdapt, which takes the mean over the points, and for Caputo's steps
 _CALM = 12  # growth times in a run. In a longer one errors add up like a random walk, and each must be smaller
 _SOLVES = 0.1  # the share of the tolerance that all solves together may use up, and of a step's error that its own may

@@ -13,6 +13,7 @@ from .choice import Situation
 from .lookout import Lookout
 
 _PRICED_AT = 1e-5  # the relative error of the solve that a price is for
+_GUESS = 1e-2  # that of the guess from which a stage is solved, and the least that a solve gains
 WASHED_OUT = 1e-12  # of the peak: below this, rounding at the peak is more than the tolerance
 _AFFORDABLE = 1e4  # fastest times in a run: explicit steps for more are not worth an answer that is all but 0
 
@@ -33,7 +34,7 @@ class Rates:
         if equation.reaction.jumps or settings.requests.line_search or equation.lacks_capacity(t):
             transport = reaction = math.inf
         if not price.direct:
-            price = price._replace(each=price.each * max(math.log(share) / math.log(_PRICED_AT), 1))
+            price = price._replace(each=price.each * math.log(min(share / _GUESS, _GUESS)) / math.log(_PRICED_AT))
         if needs_tails := self._is_washed_out or lookout.needs_tails:
             equation.keep_tails()
         if self.rest(lookout):  # only explicit steps can follow the departure from it

@@ -57,7 +57,7 @@ def work() -> Rows:
 
 
 def steppers() -> Rows:
-    """Seconds in which the default and each of PETSc's L-stable steppers meet the tolerance: the geometric mean on the gallery."""
+    """Seconds in which the default and PETSc's L-stable steppers meet the tolerance: the geometric mean."""
     yield "stepper", "tolerance 1e-3", "worst error", "tolerance 1e-5", "worst error"
     studies = list(map(Study, GALLERY))
     for name, petsc in STEPPERS.items():
