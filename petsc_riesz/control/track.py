@@ -13,6 +13,7 @@ from ..stepping.stepper import MOST_TRIES, Attempt, Demand, Failure, Span, State
 
 _SAFETY = 0.9  # a step aims a little below the allowed error, since a rejection wastes it whole
 _LEAST_FACTOR = 0.2  # on a rejected step, since the estimate of the error holds only nearby
+_GUIDED = 3  # rejections of one step. After those its error is seen not to fall with its size as it should
 _AFTER_FAILURE, _RECOVERY = 0.25, 2.0  # on a step whose solve failed, and on each one after that
 _WORTH_A_CHANGE = 1.2  # a step that could grow by less keeps its size, and the solver its set-up
 _SHORTEST = 1e-12  # a step that must shrink below this share of the time so far has failed
@@ -49,7 +50,7 @@ class Track:
         """Take one of the equal steps that lead to the stop, and a shorter one if that is too inaccurate or fails."""
         u = self._equation.read(self.u)
         failure, longest = TOO_SHORT, plan.longest
-        for _ in range(MOST_TRIES):
+        for rejections in range(MOST_TRIES):
             span = self._toward(stop, longest)
             if span.end < stop and span.size < _SHORTEST * span.start:
                 break
@@ -57,7 +58,9 @@ class Track:
             if isinstance(attempt, Failure):
                 failure, factor = attempt, _AFTER_FAILURE
             elif attempt.excess > 1:
-                failure, factor = TOO_SHORT, max(_factor(attempt), _LEAST_FACTOR)
+                failure, factor = TOO_SHORT, _LEAST_FACTOR
+                if rejections < _GUIDED:
+                    factor = max(_factor(attempt), _LEAST_FACTOR)
             else:
                 self._propose(attempt, span, plan.demand, may_grow=longest == plan.longest)
                 self._accept(attempt, plan.noise)
