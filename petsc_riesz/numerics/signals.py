@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ _TRIALS = np.array([1e-3, 0.2, 0.5, 0.8, 1 - 1e-3])  # where a cubic through tho
 _AT_TRIALS = np.vander(_TRIALS, DEGREE + 1, increasing=True).T
 _SHORTEST = 1e-11  # of its time: a piece that does not fit even then holds a jump that nobody announced
 _DEPTH = 45  # halvings, which is where a root at t = 0 ends them
+_POLE_DEPTH = 250  # the same for a pole there: enough for t^-0.9, and too few for an overflow
 _NOISE = 1e-14  # of the greatest value
 
 
@@ -28,6 +29,7 @@ class Signal:
 
     knots: Array
     coefficients: Array  # indexed [piece, power]
+    blur: float = 0.0  # its error where the function is too far below its greatest value to be fitted in proportion
 
     @classmethod
     def constant(cls, end: float) -> Signal:
@@ -35,25 +37,34 @@ class Signal:
 
     @classmethod
     def fitted(cls, function: Callable[[Array], Array], knots: Array, scan: Array, accuracy: float) -> Signal | None:
-        """Pieces are halved until they fit, also at the times of the `scan`. None if it is not finite, or too wild."""
+        """Pieces are halved until they fit, also at the times of the `scan`.
+
+        None if it is not finite, or too wild, or if pieces that never fit hold much of its integral, as at a pole.
+        """
         scanned = function(scan)
         noise = _NOISE * np.abs(scanned).max()
-        for depth in range(_DEPTH + 1):
+        for depth in range(_POLE_DEPTH + 1):
             starts, lengths = knots[:-1, None], np.diff(knots)[:, None]
             at_nodes, at_trials = (function(starts + shares * lengths) for shares in (_NODES, _TRIALS))
             if len(knots) > MOST_PIECES or not np.isfinite(at_nodes.sum() + at_trials.sum() + noise):
                 return None
             signal = cls(knots, at_nodes @ _FIT)
-            allowed = accuracy * np.abs(at_nodes).max(axis=1) + noise
-            poor = np.abs(signal.coefficients @ _AT_TRIALS - at_trials).max(axis=1) > allowed
+            heights = np.abs(at_nodes).max(axis=1)
+            misfits = np.abs(signal.coefficients @ _AT_TRIALS - at_trials).max(axis=1)
+            allowed = accuracy * heights + noise
+            poor = misfits > allowed
             pieces = signal._pieces(scan)
             inside = np.minimum(scan - knots[pieces], knots[pieces + 1] - scan) > _SHORTEST * scan
             poor[pieces[inside & (np.abs(signal(scan) - scanned) > allowed[pieces])]] = True
-            poor &= lengths[:, 0] > _SHORTEST * knots[1:]
-            if depth == _DEPTH or not poor.any():
+            halved = poor & (lengths[:, 0] > _SHORTEST * knots[1:])
+            areas = lengths[:, 0] * heights
+            settled = areas[poor].sum() <= accuracy * areas.sum()
+            if (settled and depth >= _DEPTH) or not halved.any():
                 break
-            knots = np.union1d(knots, (starts + lengths / 2)[poor])
-        return signal
+            knots = np.union1d(knots, (starts + lengths / 2)[halved])
+        if not settled:
+            return None
+        return replace(signal, blur=misfits[~poor & (misfits > accuracy * heights)].max(initial=0))
 
     def _pieces(self, times: Array) -> NDArray[np.intp]:
         """A knot belongs to the piece that ends there."""

@@ -20,8 +20,8 @@ from ..problems.history import SAMPLES, History
 MOST_SOURCES = 8  # each has a space of its own
 _FIT = 1e-2  # the error of a signal, as a share of the tolerance
 _DEPENDENT = 1e-13  # what is left of a signal or a field below this share is rounding
-_LARGE = 2.0**80  # a u beside which the reaction's other terms vanish, so that its slopes are exact
 _GREATEST = 1e100  # a source beyond this may overflow, which steps report
+_LARGE = 2.0**600  # a u beside which even such a source vanishes, so that the reaction's slopes are exact
 
 
 class Source(NamedTuple):
@@ -129,8 +129,9 @@ def _fitted(
     times = np.concatenate([signal.nodes for signal in signals])
     values = np.array([np.ones_like(times), *(function(times) for function in functions)])
     rests, kept, places = values.copy(), [], []
+    quietest = _loudness(values[1:]).argmin()  # where the other signals hide the least of the constant one's field
     for number, rest in enumerate(rests):
-        place = np.abs(rest).argmax()
+        place = np.abs(rest).argmax() if number else quietest
         if abs(rest[place]) > _DEPENDENT * np.abs(values[number]).max():
             rests[number + 1 :] -= np.outer(rests[number + 1 :, place], rest / rest[place])
             kept.append(number)
@@ -138,18 +139,25 @@ def _fitted(
     return _Forcing([signals[number] for number in kept], times[places], values[np.ix_(kept, places)].T)
 
 
+def _loudness(values: Array) -> Array:
+    """At each time, the sum of the signals, each over its greatest value."""
+    greatest = np.abs(values).max(axis=1, keepdims=True)
+    return (np.abs(values) / np.where(greatest, greatest, 1)).sum(axis=0)
+
+
 def _sources(equation: Equation, forcing: _Forcing) -> list[Source] | None:
     """The fields of the signals come from the supply itself, so cut cells, walls and the exterior need no care."""
     supplies = np.array([_supply(equation, t) for t in forcing.times])
     units = np.abs(forcing.values).max(axis=0)
-    fields = np.tensordot(np.linalg.inv(forcing.values / units), supplies, 1)
-    scale = np.max([sizes(supply, equation.comm) for supply in supplies], axis=0)
-    if not scale.max() < _GREATEST:
+    weights = np.linalg.inv(forcing.values / units)
+    supplied = np.array([sizes(supply, equation.comm) for supply in supplies])
+    if not supplied.max() < _GREATEST:
         return None
+    fields, roundings = np.tensordot(weights, supplies, 1), _DEPENDENT * np.abs(weights) @ supplied
     sources = [
         Source(signal, field / unit)
-        for signal, field, unit in zip(forcing.signals, fields, units)
-        if (sizes(field, equation.comm) > _DEPENDENT * scale).any()
+        for signal, field, unit, rounding in zip(forcing.signals, fields, units, roundings)
+        if (sizes(field, equation.comm) > rounding).any()
     ]
     return sources if len(sources) <= MOST_SOURCES else None
 

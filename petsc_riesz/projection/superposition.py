@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..numerics.grid import Array
 from ..numerics.responses import Push, Responses
+from ..numerics.signals import Signal
 from .generators import ROUNDING
 from .linear import Linear
 from .space import Space
@@ -29,7 +30,7 @@ class Estimate(NamedTuple):
 
     Attributes:
         truncation: For each species, the error from the size of the space: by its residual, or else by a smaller one.
-        noise: For each species, what inexact solves and rounding add.
+        noise: For each species, what inexact solves, rounding and the blur of a signal add.
         growth: The greatest response of any mode.
     """
 
@@ -71,8 +72,8 @@ class Superposition:
     def __init__(self, linear: Linear, causes: Sequence[Cause], times: Array, tolerance: float) -> None:
         self._linear, self._causes, self._times, self._tolerance = linear, causes, times, tolerance
         self._order = order = linear.equation.problem.order
-        accuracy = max(_CONTOUR * tolerance, ROUNDING)
-        self._responses = [Responses(cause.push, times, order, accuracy) for cause in causes]
+        self._accuracy = max(_CONTOUR * tolerance, ROUNDING)
+        self._responses = [Responses(cause.push, times, order, self._accuracy) for cause in causes]
         self._known: dict[tuple[int, int], _Response] = {}
 
     @np.errstate(all="ignore")
@@ -119,7 +120,16 @@ class Superposition:
             truncation = np.abs(change) @ peaks
         duration = max(self._times[-1] - push.time, 0) ** self._order
         noise = np.outer(space.noise(duration) * response.growth + ROUNDING * response.terms, peaks.mean(axis=0))
+        if push.signal and push.signal.blur:
+            noise += push.signal.blur * self._steadily_fed(number)
         return Estimate(np.fmin(truncation, math.inf), np.fmin(noise, math.inf), response.growth)
+
+    def _steadily_fed(self, number: int) -> Array:
+        """Indexed [time, species]: the size that a source would reach with a signal of 1, in its slowest mode."""
+        space, push = self._causes[number]
+        steady = Responses(Push(push.time, Signal.constant(self._times[-1])), self._times, self._order, self._accuracy)
+        slowest = space.modes(space.size).rates.real.min(keepdims=True)
+        return np.abs(steady(slowest)) * space.length * space.peaks[0]
 
     @np.errstate(all="ignore")
     def sizes(self) -> Array:
