@@ -100,7 +100,7 @@ def test_more_spaces_than_the_memory_allows_are_stepped(monkeypatch):
 def test_windows_follow_a_plume_as_petscs_own_steps_do():
     result = riesz.solve(PLUME)
     assert is_projected(result) and result.stepping["steps_taken"] == 12
-    stepped = riesz.solve(replace(PLUME, method="arkimex", steps=300))
+    stepped = riesz.solve(replace(PLUME, method="arkimex", steps=450))
     assert dense.error(result.array(), stepped.array()) < 1e-3
 
 
