@@ -19,10 +19,14 @@ def with_species(u: Array, species: int, values: Array) -> Species:
     return [*u[:species], values, *u[species + 1 :]]
 
 
-def sizes(u: Array, comm: MPI.Comm) -> Array:
-    """Collective. The maximum norm of each species; infinite if it holds NaN."""
+def sizes(u: Array, comm: MPI.Comm, unit: Array | None = None) -> Array:
+    """Collective. The maximum norm of each species; infinite if it holds NaN. The `unit` is a field to divide by."""
+    if unit is not None and unit.size != len(u):
+        u, unit = u / unit, None
     rows, largest = np.ascontiguousarray(u, float).reshape(len(u), -1), np.empty(len(u))
     row_sizes(rows.view(np.int64), largest.view(np.int64))
+    if unit is not None:  # it has one value for each species on this rank, which spares a pass over u
+        largest /= unit.ravel()
     if comm.size > 1:
         comm.Allreduce(MPI.IN_PLACE, largest, MPI.MAX)
     return largest

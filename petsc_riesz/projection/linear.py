@@ -41,6 +41,12 @@ class Linear:
     def capacity(self) -> Array:
         return self.equation.at("capacity", 0.0)
 
+    @cached_property
+    def is_uniform(self) -> bool:
+        """Whether all points lie in the domain and have the same capacity."""
+        least, greatest = extremes(self.capacity, self.equation.comm)
+        return self.equation.comm.allreduce(least == greatest and self.equation.outside is None, MPI.LAND)
+
     def decay(self, u: Array, out: Array) -> None:
         """out = -∂_t^δ u, without the sources."""
         self.equation.diffuse(0.0, u, out)

@@ -48,8 +48,7 @@ class Space:
         self.witnesses: set[int] = set()
         self.errors: list[float] = []
         self._modes: dict[int, Modes] = {}
-        uniform = linear.capacity.size == 1 and linear.equation.outside is None
-        self._weights = None if self._comm.allreduce(bool(uniform), MPI.LAND) else linear.capacity
+        self._weights = None if linear.is_uniform else linear.capacity
         self.size, self.basis[0] = 0, start.ravel()
         self.length = self._normalise(self.basis[0], unit=self._comm.allreduce(np.abs(start).max(initial=0), MPI.MAX))
         self.exhausted = not self.length

@@ -72,10 +72,7 @@ class Demand(NamedTuple):
             return math.inf
         if self.rtol == math.inf:
             return 0.0
-        if np.size(self.slack) > len(u):
-            errors = sizes(error / self.slack, equation.comm)
-        else:
-            errors = sizes(error, equation.comm) / np.ravel(self.slack)
+        errors = sizes(error, equation.comm, unit=np.asarray(self.slack))
         excess = np.max(errors / (self.rtol * np.maximum(size, self.floor) + self.atol))
         return math.inf if math.isnan(excess) else float(excess)
 

@@ -1,10 +1,11 @@
-"""Runs in time whose data spans many orders of magnitude."""
+"""Runs in time whose data spans many orders of magnitude, or whose grid has next to no points."""
 
 from dataclasses import replace
 
 import dense
 import numpy as np
 import pytest
+from mpi4py import MPI
 
 import petsc_riesz as riesz
 
@@ -41,3 +42,13 @@ def test_a_first_step_is_found_though_its_error_hardly_falls_with_its_size():
     stepped = riesz.solve(replace(problem, diffusivity="0.1*(1 + 1e-13*t)"))
     assert "ARK4" in stepped.stepping["stepper"]
     assert dense.error(stepped.array(), riesz.solve(problem).array()) < 1e-3
+
+
+@pytest.mark.parametrize("shape", [1, 2, 4])
+@pytest.mark.parametrize("keys", [{"reaction": "-u^2"}, {"source": "t*x"}], ids=["stepped", "projected"])
+def test_ranks_with_one_point_or_none_do_as_a_single_rank_does(shape, keys):
+    problem = riesz.Problem(
+        orders=1.5, shape=shape, edges="reflecting", capacity="1e-6 + (x > 0.4)", initial="1 + x", end=1, **keys
+    )
+    shared, alone = riesz.solve(problem), riesz.solve(problem, comm=MPI.COMM_SELF)
+    assert shared.series["total"] == pytest.approx(alone.series["total"], rel=1e-6)
