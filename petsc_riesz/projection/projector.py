@@ -36,7 +36,7 @@ _SAME_POLE = 3.0  # a pole that is off by less than this factor serves as well
 _NOISE_SHARE = 0.1  # of the tolerance, for the errors of the solves
 _BEST_SOLVE = 1e-13
 _CANDIDATES: Array = np.geomspace(0.02, 0.85, 24)  # shares of a stretch at which powers may have to end it
-_SHORTENINGS = 4
+_SHORTENINGS, _SHORTER = 4, 8  # a stretch on which no window can begin is cut so often, and by this factor
 
 
 class Projector:
@@ -72,7 +72,7 @@ class Projector:
                     return window
                 if window.noisiness and not by_powers:  # then u has decayed below what the best solves leave
                     return None
-            length /= 8
+            length /= _SHORTER
         return None
 
     def _room(self, spaces: int) -> int:
