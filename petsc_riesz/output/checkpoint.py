@@ -62,8 +62,8 @@ class Checkpoint:
         for frame in self.saved_frames:
             frames.read(frame)  # which checks it now, before any long work
         run.resume(state)
-        if run.time != time:
-            frames.all = []
+        if run.time != time:  # it begins anew
+            frames.all, frames.attempt = [], frames.attempt + 1
             return False
         run.iterations[:] = header["iterations"]
         run.series.numbers.extend(header["series"])

@@ -142,3 +142,20 @@ def test_a_tighter_tolerance_or_other_options_can_follow_a_checkpoint(folder):
     assert dense.error(run(replace(PLAIN, tolerance=1e-7)).array(), exact) < 1e-7
     stepped = run(PLAIN, snes_linesearch_type="basic")
     assert not is_projected(stepped) and dense.error(stepped.array(), exact) < 1e-3
+
+
+def test_steps_that_start_anew_and_are_killed_leave_the_checkpoint_of_a_projection_whole(folder):
+    class Kill(riesz.Observer):
+        def watch(self, run):
+            if run.step == 2:
+                raise KeyboardInterrupt
+
+    def run(*observers, **petsc):
+        output = riesz.Output(folder / "u.h5", checkpoint=folder / "run.chk")
+        riesz.solve(PLAIN, settings=riesz.Settings(petsc=petsc), observers=[output, *observers])
+        return output.resumed_at
+
+    run(ts_max_steps=3)
+    with pytest.raises(KeyboardInterrupt):
+        run(Kill(), snes_linesearch_type="basic")
+    assert run() == pytest.approx(PLAIN.end / 4)
