@@ -28,6 +28,7 @@ class Generator(ABC):
     name: str
     recalled: int | None = None  # how many of the latest vectors a new one is made orthogonal to, if not all
     passes = 1  # of that orthogonalization
+    most = 1000  # vectors that a space of it should have
     bounded = False  # whether the residual of a response bounds its error
 
     @abstractmethod

@@ -15,6 +15,8 @@ from .generators import Generator
 from .linear import Linear
 
 _EXHAUSTED = 1e-13  # a new vector that keeps less of its length lies in the space already
+_SHORT = 20  # vectors, whose modes are not to blame for any noise
+_KEPT = 0.75  # the share of its vectors that a shortened space keeps
 _TIED = 1 - 1e-9  # values within this factor of a peak are that peak, whatever the rounding on this many ranks
 
 
@@ -39,7 +41,7 @@ class Space:
 
     def __init__(self, linear: Linear, generator: Generator, start: Array, most: int) -> None:
         """It can hold `most` vectors, and takes the memory of each when it gets there."""
-        self._linear, self.generator, self.most = linear, generator, most
+        self._linear, self.generator, self.most = linear, generator, min(most, generator.most)
         self._shape, self._comm = linear.equation.shape, linear.equation.comm
         self._is_shared = self._comm.size > 1
         self.basis = np.empty((most + 1, math.prod(self._shape)))
@@ -105,6 +107,13 @@ class Space:
         self.witnesses.update(places[mine > _TIED * peaks[: len(mine)]].tolist())
         if self._linear.conserves:
             self.masses[new] = self._summed(self.basis[new] @ self._weighted(np.ones(self.basis.shape[1])))
+
+    def shorten(self) -> bool:
+        """Drop its latest vectors for good, since the modes of fewer are better conditioned. False if it is short."""
+        if self.size <= _SHORT:
+            return False
+        self.size = self.most = self.generator.most = int(_KEPT * self.size)
+        return True
 
     @property
     def remainder(self) -> float:

@@ -76,6 +76,8 @@ class Window:
                 for share, cause in zip(missing, self.causes)
                 if share > 1 / (4 * len(missing)) and cause.space.size < cause.space.most
             ]
+            if not (wanting or self.passed) and self._shortened():
+                continue
             if right.all() or not wanting:
                 break
             share, cause = max(wanting, key=lambda pair: pair[0])
@@ -85,6 +87,11 @@ class Window:
                 return
         if not right.all() and np.isfinite(shares := np.where(hopeful, 0, noise / allowed)).all():
             self.noisiness = float(shares.max()) * (shares.max() > 1 / 2)
+
+    def _shortened(self) -> bool:
+        """The modes in an oblique basis can be so nearly parallel that their rounding hides the answer."""
+        shortened = [cause.space.shorten() for cause in self.causes if cause.space.generator.recalled]
+        return any(shortened)
 
     def _next_size(self, space: Space, share: float) -> int:
         """The error of powers falls like exp(-size²), which tells about how far to go."""
