@@ -30,6 +30,7 @@ _PER_RATE = 0.3  # vectors for each unit of z under a drift, which moves u by at
 _SOLVES = {True: 14, False: 32}  # that a space needs as a rule, by whether the operator is balanced
 _RECURRENCE, _ORTHOGONAL = 0.5, 1.5  # the cost of making a vector orthogonal to two others and to all, in products
 _DEAR, _SMOOTH = 5000, 0.6  # points from which on that pays, and the share of the worst case that is tried first
+_ESTIMATE = 8  # products on fewer points that cost as much as one more estimate
 _FIRST_SOLVES = 6
 _POLE, _WIDEST = 5.0, 100  # the best pole is about this over the geometric mean of the times, within such a range
 _SAME_POLE = 3.0  # a pole that is off by less than this factor serves as well
@@ -93,8 +94,7 @@ class Projector:
     def _first_powers(self, length: float, most: int) -> int:
         """Smooth data needs fewer than the worst case, which is worth an estimate where a product costs as much."""
         needed = self._products_needed(length, most)
-        if self._linear.equation.domain.grid.size > _DEAR:
-            needed *= _SMOOTH
+        needed = needed * _SMOOTH if self._linear.equation.domain.grid.size > _DEAR else needed + _ESTIMATE
         return max(math.ceil(needed), _SPARE + len(self._linear.equation.names))
 
     def _products_needed(self, length: float, most: int) -> float:
