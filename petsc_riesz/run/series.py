@@ -23,6 +23,7 @@ class Series:
     def __init__(self, equation: Equation) -> None:
         """Collective."""
         self._equation = equation
+        self._inside = None if equation.outside is None else np.flatnonzero(~equation.outside)
         self._places: list[list[Place]] = []  # by probe and species
         for name, at in equation.problem.probes.items():
             with labelled(f"{equation.problem.name}: probes: {name}"):
@@ -36,13 +37,17 @@ class Series:
         equation, width = self._equation, len(self.names)
         while self.numbers and self.numbers[-width] >= time:
             del self.numbers[-width:]
-        inside = u.reshape(len(u), -1) if equation.outside is None else u[:, ~equation.outside]
+        inside = u.reshape(len(u), -1)
+        if self._inside is not None:
+            inside = inside.take(self._inside, axis=1)
         mine: list = [inside.sum(axis=1), inside.min(axis=1, initial=math.inf), inside.max(axis=1, initial=-math.inf)]
         mine += [[own[place.points] @ place.weights for own, place in zip(u, places)] for places in self._places]
-        parts = np.array(equation.comm.allgather(mine))
-        row = parts.sum(axis=0)
+        row = np.array(mine)
+        if equation.comm.size > 1:
+            parts = np.array(equation.comm.allgather(row))
+            row = parts.sum(axis=0)
+            row[1], row[2] = parts[:, 1].min(axis=0), parts[:, 2].max(axis=0)
         row[0] *= math.prod(equation.domain.grid.spacing)
-        row[1], row[2] = parts[:, 1].min(axis=0), parts[:, 2].max(axis=0)
         for species, fields in enumerate(equation.fields):
             if "exterior" in fields:
                 with together(equation.comm):
