@@ -154,10 +154,6 @@ OTHERS = {
         orders=1.7, diffusivity=0.5, shape=(27, 27, 27), bounds=_CUBE, inside="x^2 + y^2 + z^2 < 0.9",
         initial="exp(-3*(x^2 + y^2 + z^2))", source=1, reaction="-2*u/(0.2 + abs(u))", end=1),
         lambda u: -2 * u / (0.2 + np.abs(u))),
-}
-
-# Nothing is tuned to these.
-UNSEEN = {
     "lake": Entrant(Problem(
         orders=(1.7, 1.3), diffusivity=("0.2 + 0.1*sin(x)", 0.1), shape=(120, 72), bounds=[(-3, 3), (-2, 2)],
         inside="(x/2.9)^2 + (y/1.8)^2 < 1", initial="exp(-6*((x - 1)^2 + y^2))", reaction="-0.1*u", end=3),
@@ -188,5 +184,41 @@ UNSEEN = {
         orders=(1.6, 1.6, 2), diffusivity=0.15, shape=(36, 36, 24), bounds=_CUBE,
         initial="2*exp(-4*(x^2 + y^2 + z^2))", reaction="-u^4", end=0.8),
         lambda u: -np.square(u * u)),
+}
+
+# Nothing is tuned to these.
+UNSEEN = {
+    "estuary": Entrant(Problem(
+        orders=(1.5, 1.9), skew=(0.5, 0), diffusivity=(0.08, 0.03), velocity=(0.6, 0), shape=(160, 56),
+        bounds=[(-2, 8), (-1.5, 1.5)], edges=["absorbing", "reflecting"], end=5,
+        source="(t < 1.5)*exp(-10*(x^2 + y^2))"),
+        timing=lambda t: t < 1.5, switches=(1.5,)),
+    "long-bar": Entrant(Problem(
+        orders=1.55, capacity="2 + cos(x)", shape=5000, bounds=(-10, 10), initial="exp(-(x - 1)^2)", end=2)),
+    "ring": Entrant(Problem(
+        orders=1.5, isotropic=True, diffusivity=0.3, shape=(140, 140), bounds=_SQUARE,
+        inside="(x^2 + y^2 < 0.95)*(x^2 + y^2 > 0.1)", initial="exp(-20*((x - 0.6)^2 + y^2))", end=0.3)),
+    "seasons-3d": Entrant(Problem(
+        orders=(1.3, 1.7, 1.8), diffusivity=0.1, shape=(44, 32, 28), bounds=_CUBE,
+        source="(2 + cos(3*t))*exp(-9*((x + 0.3)^2 + y^2 + z^2))", end=3),
+        timing=lambda t: 2 + np.cos(3 * t)),
+    "harvest": Entrant(Problem(
+        orders=1.4, diffusivity=0.5, shape=1500, bounds=(-15, 15), initial="0.8*exp(-x^2/9)",
+        reaction="u*(1 - u) - 0.2*u/(0.3 + abs(u))", end=8),
+        lambda u: u * (1 - u) - 0.2 * u / (0.3 + np.abs(u))),
+    "epidemic": Entrant(Problem(
+        orders=(1.5, 1.5), shape=(90, 90), bounds=[(0, 12)] * 2, edges="reflecting", end=7, species={
+            "a": {"diffusivity": 0.05, "initial": 1, "reaction": "-1.5*a*b"},
+            "b": {"diffusivity": 0.1, "initial": "0.1*exp(-(x - 4)^2 - (y - 5)^2)", "reaction": "1.5*a*b - 0.4*b"}}),
+        lambda a, b: [-1.5 * a * b, 1.5 * a * b - 0.4 * b]),
+    "nerve": Entrant(Problem(
+        orders=1.8, shape=800, bounds=(0, 80), edges="reflecting", end=40, species={
+            "a": {"diffusivity": 1, "initial": "exp(-x^2/30)", "reaction": "a*(1 - a)*(a - 0.1) - b"},
+            "b": {"diffusivity": 0, "initial": 0.001, "reaction": "0.005*(a - 2*b)"}}),
+        lambda a, b: [a * (1 - a) * (a - 0.1) - b, 0.005 * (a - 2 * b)]),
+    "quench-3d": Entrant(Problem(
+        orders=1.6, isotropic=True, diffusivity=0.05, shape=(32, 32, 32), bounds=[(0, 2 * pi)] * 3, edges="periodic",
+        initial="0.3*sin(x + cos(z))*cos(2*y) + 0.1*sin(3*z)", reaction="u - u^3", end=5),
+        _double_well),
 }
 # fmt: on
