@@ -201,7 +201,7 @@ UNSEEN = {
     "seasons-3d": Entrant(Problem(
         orders=(1.3, 1.7, 1.8), diffusivity=0.1, shape=(44, 32, 28), bounds=_CUBE,
         source="(2 + cos(3*t))*exp(-9*((x + 0.3)^2 + y^2 + z^2))", end=3),
-        timing=lambda t: 2 + np.cos(3 * t)),
+        timing=lambda t: (2 + np.cos(3 * t)) / 3),
     "harvest": Entrant(Problem(
         orders=1.4, diffusivity=0.5, shape=1500, bounds=(-15, 15), initial="0.8*exp(-x^2/9)",
         reaction="u*(1 - u) - 0.2*u/(0.3 + abs(u))", end=8),
