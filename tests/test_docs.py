@@ -35,7 +35,7 @@ def test_links_lead_somewhere(page):
         assert (target := page.parent / (path or page.name)).exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("name, entry", [("options.md", "`-riesz_omega "), ("reference.md", "| `tolerance` |")])
