@@ -43,17 +43,13 @@ class Study:
 
 
 def work() -> Rows:
-    """Seconds and the error reached: under error control, and by backward Euler with its estimate of the error.
-
-    The last column is 1,000 such steps, scaled as a first-order method would be to the error of the default.
-    """
-    yield "problem", "tolerance 1e-3", "1e-4", "1e-5", "100 Euler steps", "1,000", "Euler at the default's error"
+    """Seconds and the error reached: under error control, and by backward Euler with its estimate of the error."""
+    yield "problem", "tolerance 1e-3", "1e-4", "1e-5", "100 Euler steps", "1,000"
     for name in GALLERY:
         study = Study(name)
         runs = [study.run(tolerance=tolerance) for tolerance in (1e-3, 1e-4, 1e-5)]
         runs += [study.run(method="beuler", steps=100), study.run(turns=1, method="beuler", steps=1000)]
-        ratio = runs[-1][0] * runs[-1][1] / runs[0][1] / runs[0][0]
-        yield name, *(f"{seconds:.2f} s, {error:.1e}" for seconds, error in runs), f"{ratio:.0f} times as long"
+        yield name, *(f"{seconds:.2f} s, {error:.1e}" for seconds, error in runs)
 
 
 def steppers() -> Rows:
