@@ -32,6 +32,7 @@ _MOST_TRIES, _MOST_STEPS = 8, 1_000_000
 _MOST_FAILURES = 3
 _SAME_FAILURE = 0.02  # two tries that fail within this share of the time have met a true end of the solution
 _NO_DIGIT = 0.03  # an estimate above this share of u is from a companion that is a fifth off
+_UNTRUSTED = 2  # tolerances: enough to fail a check, and too few to shorten the steps of the next try much
 _VANISHING = 1e-3  # of the largest u so far: what the error of an answer of 0 is relative to
 
 
@@ -69,10 +70,15 @@ class Controlled(Marching):
             self._companion.follow(self.time, 1, plan)
             self._pending = 0
         if checked:
-            self._try.checks.append((self.time, self._relative_error()))
+            self._try.checks.append((self.time, self._checked_error()))
             self.error = self._try.worst[1]
         elif self.finished:  # after a number of steps, which another try would not take to the same time
             self.error = max(self.error or 0.0, self._relative_error())
+
+    def _checked_error(self) -> float:
+        """The companion has the same rounded kernel as the answer, so it cannot show what that does to a tail."""
+        error = self._relative_error()
+        return max(error, _UNTRUSTED * self._tolerance) if self._planner.has_lost_tails() else error
 
     def _relative_error(self) -> float:
         """An answer of 0 has no correct digit to find. It shows by shrinking from one try to the next."""

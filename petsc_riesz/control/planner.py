@@ -84,6 +84,10 @@ class Planner:
         demand = Demand(goal, rtol, floor, self._atol, slack, horizon, method, rest)
         return Plan(longest, demand, None if rest else noise)
 
+    def has_lost_tails(self) -> bool:
+        """Whether this try has found that it should have kept them from its start."""
+        return self._chooses and self._rates.is_surprised_by(self._try.decay)
+
     def _plan_pair(self, stop: Stop, size: Array) -> _Pair:
         course, track, now = self._course, self._track, self._track.time
         horizon, floor = course.schedule.next_check(now), self._scales.floor(now, size)

@@ -57,11 +57,18 @@ class Rates:
         matters = lookout.needs_tails and not self._equation.timed and any(lookout.rest or ())
         return lookout.rest if matters else None
 
+    def is_surprised_by(self, decay: float) -> bool:
+        """Whether u has fallen to a share of its peak that needs the tails, which no earlier try had shown."""
+        return not self._is_washed_out and self._washes_out(decay)
+
     @cached_property
     def _is_washed_out(self) -> bool:
+        return self._washes_out(self._decay)
+
+    def _washes_out(self, decay: float) -> bool:
         """Whether a drift takes u away faster than the rounding that a transform has spread upstream of it."""
         equation = self._equation
-        if not 0 < self._decay < WASHED_OUT or all(each.transport.traits.balanced for each in equation.operators(0.0)):
+        if not 0 < decay < WASHED_OUT or all(each.transport.traits.balanced for each in equation.operators(0.0)):
             return False
         return self._transport(0.0) * (equation.problem.end or 0) < _AFFORDABLE
 

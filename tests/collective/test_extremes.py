@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import dense
+import dense_studies
 import numpy as np
 import pytest
+import random_families
 from mpi4py import MPI
 
 import petsc_riesz as riesz
@@ -52,3 +54,11 @@ def test_ranks_with_one_point_or_none_do_as_a_single_rank_does(shape, keys):
     )
     shared, alone = riesz.solve(problem), riesz.solve(problem, comm=MPI.COMM_SELF)
     assert shared.series["total"] == pytest.approx(alone.series["total"], rel=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [81], ids=["below the rounding of the kernel"])
+def test_what_a_drift_leaves_behind_has_its_own_digits(seed):
+    study = random_families.draw("washout", seed)
+    riesz.solve(study.problem, observers=[seen := dense_studies.Checked(study)])
+    assert dense_studies.distance(seen.states, dense_studies.reference(study)[0]) < study.problem.tolerance
