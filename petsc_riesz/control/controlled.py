@@ -13,6 +13,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 
 from ..errors import ConvergenceError
 from ..implicit.system import NEGLIGIBLE
@@ -89,9 +90,16 @@ class Controlled(Marching):
         vanishes = (errors > _NO_DIGIT * size) & (size < before / 2)
         if self._equation.reaction.is_smooth:  # then it may be a tail, which this try keeps, or the next one may
             kept = self._equation.keeps_tails | (before >= WASHED_OUT * self._peak)
-            vanishes &= ~((size < WASHED_OUT * self._peak) & kept)
+            vanishes &= ~np.where(size < WASHED_OUT * self._peak, kept, self._is_draining(size))
         size = np.maximum(size, np.where(vanishes, _VANISHING * self._peak, 0))
         return float(np.max(errors / np.maximum(size, 1e10 * NEGLIGIBLE)))
+
+    def _is_draining(self, size: Array) -> bool:
+        """Whether a drift has taken nearly all of u away, and nothing feeds it. It then shrinks, but never to 0."""
+        equation, before = self._equation, self._try.times[-2]
+        if not ((size < _VANISHING * self._peak).all() and equation.drifts):
+            return False
+        return not equation.comm.allreduce(bool(np.any(equation.supply(before))), MPI.LOR)
 
     def _fail(self, failure: Failure) -> None:
         """The errors of a loose try can lead u astray, so a failure counts only when a tighter one confirms it."""

@@ -68,7 +68,7 @@ class Rates:
     def _washes_out(self, decay: float) -> bool:
         """Whether a drift takes u away faster than the rounding that a transform has spread upstream of it."""
         equation = self._equation
-        if not 0 < decay < WASHED_OUT or all(each.transport.traits.balanced for each in equation.operators(0.0)):
+        if not 0 < decay < WASHED_OUT or not equation.drifts:
             return False
         return self._transport(0.0) * (equation.problem.end or 0) < _AFFORDABLE
 

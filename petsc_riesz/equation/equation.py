@@ -87,6 +87,11 @@ class Equation:
         """A field of every species, which broadcasts against a state."""
         return self._kept(key, self.moment(key, t), lambda: self._stacked(lambda own: own.at(key, t)))
 
+    @property
+    def drifts(self) -> bool:
+        """Whether skew or a velocity carries some species along."""
+        return not all(operator.transport.traits.balanced for operator in self.operators(0.0))
+
     def supply(self, t: float) -> Array:
         """The sources, with what comes in from outside the domain."""
         return self._kept("supply", t * self.timed, lambda: self._stacked(lambda own: own.supply(t)))
