@@ -66,7 +66,8 @@ class Planner:
         first = requests.ts_rtol or (_LOCAL if self._chooses else _LOCAL_OTHERS) * course.timing.tolerance**self.power
         self._rtol, self._atol = max(first * current.local, _TIGHTEST), requests.ts_atol * current.local
         self.at_rounding = self._rtol == _TIGHTEST
-        self._choice, self._rates = Choice(), Rates(course.equation, course.settings, current.decay)
+        self._choice = Choice()
+        self._rates = Rates(course.equation, course.settings, course.timing.tolerance, current.decay)
         self._scales, self._lookout = Scales(course, current, size), Lookout()
         self._pair: _Pair | None = None
 

@@ -14,16 +14,18 @@ from .lookout import Lookout
 
 _PRICED_AT = 1e-5  # the relative error of the solve that a price is for
 _GUESS = 1e-2  # that of the guess from which a stage is solved, and the least that a solve gains
-WASHED_OUT = 1e-12  # of the peak: below this, rounding at the peak is more than the tolerance
+_ROUNDING = 2e-15  # of the peak: five times what the transforms have been seen to leave behind
+WASHED_OUT = 1e-12  # of the peak: below this, that rounding is more than the usual tolerance
 _AFFORDABLE = 1e4  # fastest times in a run: explicit steps for more are not worth an answer that is all but 0
 
 
 class Rates:
     """All methods are collective."""
 
-    def __init__(self, equation: Equation, settings: Settings, decay: float) -> None:
+    def __init__(self, equation: Equation, settings: Settings, tolerance: float, decay: float) -> None:
         """An earlier try has seen u fall to this share of its peak."""
         self._equation, self._settings, self._decay = equation, settings, decay
+        self._washed_out = max(WASHED_OUT, _ROUNDING / tolerance)
         self._fastest: tuple[float, float] | None = None  # with the moment for which it holds
 
     def situation(self, t: float, ideal: float, longest: float, lookout: Lookout, share: float) -> Situation:
@@ -68,7 +70,7 @@ class Rates:
     def _washes_out(self, decay: float) -> bool:
         """Whether a drift takes u away faster than the rounding that a transform has spread upstream of it."""
         equation = self._equation
-        if not 0 < decay < WASHED_OUT or not equation.drifts:
+        if not 0 < decay < self._washed_out or not equation.drifts:
             return False
         return self._transport(0.0) * (equation.problem.end or 0) < _AFFORDABLE
 

@@ -57,7 +57,7 @@ def test_ranks_with_one_point_or_none_do_as_a_single_rank_does(shape, keys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [81, 421], ids=["below the rounding of the kernel", "not an answer of 0"])
+@pytest.mark.parametrize("seed", [81, 1000, 421], ids=["below the rounding", "near the rounding", "not an answer of 0"])
 def test_what_a_drift_leaves_behind_has_its_own_digits(seed):
     study = random_families.draw("washout", seed)
     riesz.solve(study.problem, observers=[seen := dense_studies.Checked(study)])
