@@ -75,8 +75,7 @@ class Linear:
     def balanced(self) -> bool:
         """Whether its operator is symmetric under the capacity, or nearly so."""
         symmetric = self.slopes is None or np.array_equal(self.slopes, self.slopes.swapaxes(0, 1))
-        balanced = all(operator.transport.traits.balanced for operator in self.equation.operators(0.0))
-        return self.equation.comm.allreduce(bool(balanced and symmetric), MPI.LAND)
+        return self.equation.comm.allreduce(bool(not self.equation.drifts and symmetric), MPI.LAND)
 
     @cached_property
     def conserves(self) -> bool:
