@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..equation.instability import Instability, Noise
-from ..equation.reaction import sizes
+from ..equation.states import sizes
 from ..implicit.newton import Goal
 from ..numerics.grid import Array
 from ..stepping.runge_kutta import RungeKutta

@@ -13,7 +13,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..equation.equation import Equation
-from ..equation.reaction import own_slopes, sizes
+from ..equation.reaction import own_slopes
+from ..equation.states import sizes
 from ..implicit.system import NEGLIGIBLE
 from ..numerics.grid import Array
 from .in_time import Course
