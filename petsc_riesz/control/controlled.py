@@ -13,11 +13,11 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 
 from ..errors import ConvergenceError
 from ..implicit.system import NEGLIGIBLE
 from ..numerics.grid import Array
+from ..parallel.agree import on_any_rank
 from ..stepping.stepper import Failure, State
 from .in_time import Course
 from .integrator import Integrator
@@ -99,7 +99,7 @@ class Controlled(Marching):
         equation, before = self._equation, self._try.times[-2]
         if not ((size < _VANISHING * self._peak).all() and equation.drifts):
             return False
-        return not equation.comm.allreduce(bool(np.any(equation.supply(before))), MPI.LOR)
+        return not on_any_rank(equation.supply(before), equation.comm)
 
     def _fail(self, failure: Failure) -> None:
         """The errors of a loose try can lead u astray, so a failure counts only when a tighter one confirms it."""

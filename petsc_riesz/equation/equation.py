@@ -11,7 +11,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..numerics.grid import Array
-from ..parallel.agree import together
+from ..parallel.agree import on_any_rank, together
 from ..parallel.partition import Partition
 from ..plugin.layout import zero_vector
 from ..plugin.operator import Operator
@@ -156,7 +156,7 @@ class Equation:
 
         def anywhere() -> bool:
             none = self.at("capacity", t) == 0
-            return self.comm.allreduce(bool((none if self.outside is None else none & ~self.outside).any()), MPI.LOR)
+            return on_any_rank(none if self.outside is None else none & ~self.outside, self.comm)
 
         return self._kept("lacks capacity", t * self._capacity_moves, anywhere)
 

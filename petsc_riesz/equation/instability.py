@@ -7,9 +7,9 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from mpi4py import MPI
 
 from ..numerics.grid import Array
+from ..parallel.agree import on_any_rank
 from .equation import Equation
 from .states import sizes
 
@@ -143,4 +143,4 @@ class Instability:
         own = self._push / self._slope * np.expm1(self._slope * step**self._order / self._capacity)
         quiet = self.unstable & (np.abs(u - self.state) < noise) & (np.abs(own) < noise)
         np.copyto(u, self.state + own, where=quiet)
-        return equation.comm.allreduce(bool(quiet.any()), MPI.LOR)
+        return on_any_rank(quiet, equation.comm)

@@ -16,7 +16,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..numerics.grid import Array
-from ..parallel.agree import extremes, together
+from ..parallel.agree import extremes, on_any_rank, together
 from ..problems.fields import Sampler
 from ..problems.history import History
 from .equation import Equation
@@ -158,7 +158,7 @@ class _Search:
             at_border = equation.per_species((state == borders).any(axis=0)) > 0
             with suppress(Exception):  # as in `_reaction`
                 unstable = Instability(equation, t, level).unstable & at_border
-                if equation.comm.allreduce(bool(unstable.any()), MPI.LOR):
+                if on_any_rank(unstable, equation.comm):
                     return True
         return False
 

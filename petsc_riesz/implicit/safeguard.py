@@ -8,12 +8,12 @@ All functions are collective. They meet values that are not finite, so the calle
 from __future__ import annotations
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..equation.reaction import own_slopes
 from ..equation.states import sizes
 from ..numerics.grid import Array
+from ..parallel.agree import on_any_rank
 from .system import System
 
 _STRAIGHT = 0.1  # a reaction that bends by less than this share of the linear terms counts as straight
@@ -50,7 +50,7 @@ def _is_straight(system: System, t: float, old: Array, new: Array) -> NDArray[np
 
 
 def _anywhere(points: NDArray[np.bool_], system: System) -> bool:
-    return system.equation.comm.allreduce(bool(points.any()), MPI.LOR)
+    return on_any_rank(points, system.equation.comm)
 
 
 class Update:

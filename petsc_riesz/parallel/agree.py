@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from mpi4py import MPI
+from numpy.typing import ArrayLike
 
 
 @contextmanager
@@ -41,6 +42,11 @@ def _portable(error: Exception) -> Exception:
         return pickle.loads(pickle.dumps(error))
     except Exception:
         return RuntimeError(f"{type(error).__name__}: {error}")
+
+
+def on_any_rank(values: ArrayLike, comm: MPI.Comm) -> bool:
+    """Collective. Whether some rank has a value that is true, or not 0."""
+    return comm.allreduce(bool(np.any(values)), MPI.LOR)
 
 
 def extremes(values: Any, comm: MPI.Comm, where: Any = None) -> tuple[float, float]:

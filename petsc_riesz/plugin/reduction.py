@@ -8,13 +8,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array, separable
-from ..parallel.agree import extremes
+from ..parallel.agree import extremes, on_any_rank
 from ..transport.surrogate import Surrogate
 from .operator import Operator
 from .regions import whereabouts
@@ -119,7 +118,7 @@ class Reduction:
             overstated = multiplied(centres + surrogate.shift, scaling) / self.diagonal
             missed = np.where(overstated > _WIDE, (1 - _WIDE / overstated) / self.diagonal, 0)
         missed[~np.isfinite(missed)] = 0
-        return missed if self._comm.allreduce(bool(missed.any()), MPI.LOR) else None
+        return missed if on_any_rank(missed, self._comm) else None
 
     def gain(self, transposed: bool) -> float:
         """How much `before` can enlarge a vector."""

@@ -7,6 +7,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from ..numerics.grid import AXIS_NAMES, Array, along, stretch
+from ..parallel.agree import on_any_rank
 from ..transport.domain import Domain
 from .conditioning import ROUNDOFF
 from .operator import Operator
@@ -53,7 +54,7 @@ class Regions:
             for axis, links in enumerate(self._links):
                 for linked, neighbour in zip(links, self._neighbours(joined, axis)):
                     points |= linked & neighbour
-            if not self._domain.partition.comm.allreduce(bool((points != joined).any()), MPI.LOR):
+            if not on_any_rank(points != joined, self._domain.partition.comm):
                 return joined
 
     def _applied(self, values: NDArray, transposed: bool = False) -> Array:

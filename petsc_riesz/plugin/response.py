@@ -12,12 +12,11 @@ import math
 from contextlib import ExitStack
 
 import numpy as np
-from mpi4py import MPI
 from petsc4py import PETSc
 
 from ..config import database
 from ..numerics.grid import Array
-from ..parallel.agree import extremes
+from ..parallel.agree import extremes, on_any_rank
 from .conditioning import ROUNDOFF, diagonal_blocks
 from .matrix import own_context
 
@@ -51,7 +50,7 @@ class Response:
     def relative_error(self, x: PETSc.Vec, residual: Array | float) -> float:
         """The greatest change of x over its greatest size; infinite if the solve finds no bound."""
         if not (size := x.norm(PETSc.NormType.INFINITY)):
-            return math.inf if self._comm.allreduce(bool(np.any(residual)), MPI.LOR) else 0.0
+            return math.inf if on_any_rank(residual, self._comm) else 0.0
         with ExitStack() as cleanup:
             self._given, self._image = x.duplicate(), x.duplicate()
             load, change = (PETSc.Vec().createMPI(x.sizes, comm=x.comm) for _ in range(2))

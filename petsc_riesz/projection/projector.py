@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
-from mpi4py import MPI
 
 from ..implicit.prices import stage_price
 from ..implicit.solvers import Solvers
 from ..numerics.grid import Array
 from ..numerics.responses import Push
+from ..parallel.agree import on_any_rank
 from .generators import Generator, Inverses, Powers
 from .linear import Linear
 from .space import Space
@@ -58,7 +58,7 @@ class Projector:
         u jumps by these fields at these times. `test` gives that up to a time, with some further times in it.
         """
         comm = self._linear.equation.comm
-        jumps = [(time, field) for time, field in jumps if comm.allreduce(bool(field.any()), MPI.LOR)]
+        jumps = [(time, field) for time, field in jumps if on_any_rank(field, comm)]
         most = self._room(len(jumps) + len(self._linear.sources))
         if most < _FEWEST:
             return None

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 
 from ..numerics.grid import Array
 from ..numerics.kernels import Kernel
+from ..parallel.agree import on_any_rank
 from .domain import Domain
 from .stencil import Stencil
 
@@ -39,7 +39,7 @@ def bridges(domain: Domain, axis: int, kernel: Kernel, links: Sequence[Any], cha
     low, high = sides = domain.sides(axis)
     by_end = domain.around(low.wall | low.open | high.wall | high.open, axis, _BY_END).any(axis=0)
     need = np.maximum(roughness, by_end)
-    if not domain.partition.comm.allreduce(bool(need.any()), MPI.LOR):
+    if not on_any_rank(need, domain.partition.comm):
         return []
     shares = [np.maximum(need, domain.beside(need, axis, side, 0)) for side in sides]
     return [conduction(domain, axis, [-with_skew * share * link for share, link in zip(shares, links)])]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from mpi4py import MPI
 
 from ..loops.stencil import REACH
 from ..numerics.bands import negative_rates, springs
 from ..numerics.factors import multiplied
 from ..numerics.grid import Array
+from ..parallel.agree import on_any_rank
 from .bridges import greatest_step
 from .jumps import Jumps
 from .part import Outside, Traits
@@ -58,7 +58,7 @@ class ConservativeJumps(Jumps):
         leaving = [rate * leaves for rate, leaves in zip(rates, domain.exits(axis, REACH))]
         bands = [-rate * (there > 0) for rate, there in zip(rates, roots)]
         bands[REACH] = sum(leaving) - sum(bands)
-        if not domain.partition.comm.allreduce(bool(bands[REACH].any()), MPI.LOR):
+        if not on_any_rank(bands[REACH], domain.partition.comm):
             return []
         return [Stencil(domain, axis, bands, (sum(leaving[:REACH]), sum(leaving[REACH:]))).weighted(self._weight)]
 

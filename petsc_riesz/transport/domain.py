@@ -16,7 +16,7 @@ from ..numerics.cells import Boxes
 from ..numerics.grid import Array, Grid, along, as_lines, points_where
 from ..numerics.spatial import SpatialField
 from ..numerics.subdivision import cut_mask
-from ..parallel.agree import together
+from ..parallel.agree import on_any_rank, together
 from ..parallel.lines import Lines
 from ..parallel.neighbours import Neighbours
 from ..parallel.partition import Partition
@@ -152,7 +152,7 @@ class Domain:
         distances, exits = np.where(side.exits[near], np.minimum(distances, 1), distances), side.exits.copy()
         exits[near] = distances < math.inf
         severed = exits & side.joined
-        anywhere = self.partition.comm.allreduce(bool(severed.any()), MPI.LOR)
+        anywhere = on_any_rank(severed, self.partition.comm)
         joined, wall, opened = (kind & ~exits if kind.any() else kind for kind in (side.joined, side.wall, side.open))
         found = distances[distances < math.inf]
         return Side(joined, exits, wall, opened, side.direction, found, severed if anywhere else None)

@@ -16,10 +16,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 
 from ..numerics.edge_fit import NEAREST
 from ..numerics.grid import Array
+from ..parallel.agree import on_any_rank
 from .domain import Domain, Side
 from .stencil import Stencil
 
@@ -80,7 +80,7 @@ def _smoothness(domain: Domain, axis: int, speeds: Sequence[Array], rates: Seque
     change = np.maximum(np.abs(slowing), clashes)
     smoothness = np.clip((_SHARP - change) / (_SHARP - _SMOOTH), 0, 1)
     piles = slowing > _SMOOTH
-    if domain.partition.comm.allreduce(bool(piles.any()), MPI.LOR):
+    if on_any_rank(piles, domain.partition.comm):
         for side, speed, rate in zip(domain.sides(axis), speeds, rates):
             depth = domain.accumulated(np.where(piles, 0, -_fall(side, speed, rate)), axis, side.direction)
             smoothness = np.minimum(smoothness, np.clip(depth - _TAIL, 0, 1))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 
 from ..numerics.grid import Array
 from ..numerics.mean_flux import MeanFlux
+from ..parallel.agree import on_any_rank
 from .bridges import conduction, step_between
 from .coefficients import Coefficient
 from .jumps import Jumps
@@ -35,7 +35,7 @@ class FluxJumps(Jumps):
         below, above = self._links
         ((kernel, _),), comm = self.law.mixture, self.domain.partition.comm
         self.terms = [self._plans.term(self._axis, kernel, 1.0, (below + above) / 2, self._weight)]
-        if comm.allreduce(bool(np.any(below != above)), MPI.LOR):
+        if on_any_rank(below != above, comm):
             self.terms.append(self._plans.term(self._axis, MeanFlux.of(kernel), 1.0, above - below, self._weight))
         self._bridge(self._links, step_between(above, below))
         self.gain = self.diffusivity * self._fit_gain

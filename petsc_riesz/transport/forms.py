@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from mpi4py import MPI
 
+from ..parallel.agree import on_any_rank
 from .coefficients import Coefficient
 from .conservative import ConservativeJumps
 from .flux_form import Conduction, FluxJumps
@@ -34,4 +34,4 @@ def _piles_up_constants(law: Law, diffusivity: Coefficient) -> bool:
         return False
     below, above = diffusivity.on_links(law.domain, law.axes[0])
     differs = np.abs(above - below) > _ROUNDING * above
-    return law.domain.partition.comm.allreduce(bool(differs.any()), MPI.LOR)
+    return on_any_rank(differs, law.domain.partition.comm)
